@@ -1,0 +1,1 @@
+"""Conversations, tools, context and model back ends."""

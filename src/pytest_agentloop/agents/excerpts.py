@@ -1,0 +1,102 @@
+"""The parts of a file that a task is about."""
+
+import ast
+from collections.abc import Collection, Iterator
+
+from ..text import cut, listed
+from ..workspace.units import Definition, first_line, parse_or_nothing
+
+Span = tuple[int, int]
+
+_WHOLE_DEFINITION = 4500
+
+
+def source(path: str, text: str, names: Collection[str], room: int) -> str:
+    """A small file whole. Of a large one: its imports, the named definitions, what they use, and its end."""
+    if len(text) <= room or not (body := parse_or_nothing(text).body if path.endswith((".py", ".pyi")) else []):
+        return _tagged(path, cut(text, room))
+    lines = text.split("\n")
+    defined = {node.name: node for node in body if isinstance(node, Definition)}
+    named = [node for node in defined.values() if node.name in names or _members(node, names)]
+    used = {node.id for found in named for node in ast.walk(found) if isinstance(node, ast.Name)}
+    neighbours = [node for name, node in defined.items() if name in used and _length(lines, _span(node)) < 700]
+    # With nothing named, a new definition needs an example to follow and a place to go.
+    examples = [node for node in defined.values() if _length(lines, _span(node)) < 1500][-1:] * (not named)
+    spans = [
+        *(span for node in named for span in _spans(node, lines, names)),
+        *_imports(body),
+        *map(_span, examples + neighbours),
+    ]
+    others = listed((name for name in defined if not name.startswith("_")), max(10, room // 200))
+    return _tagged(path, f"{_joined(lines, spans, room)}\n[also defined here: {others}]", partial=True)
+
+
+def tests(path: str, text: str, names: Collection[str], room: int) -> str:
+    """A test file's imports, the tests that use these names, and its last test."""
+    if len(text) <= room:
+        return _tagged(path, text)
+    body, lines = parse_or_nothing(text).body, text.split("\n")
+    defined = [node for node in body if isinstance(node, Definition)]
+    using = [node for node in defined if any(name in "\n".join(_text(lines, _span(node))) for name in names)]
+    spans = [*_imports(body), *((first, min(last, first + 40)) for first, last in map(_span, using[:3] + defined[-1:]))]
+    return _tagged(path, _joined(lines, spans, room), partial=True)
+
+
+def unseen(text: str, names: Collection[str], shown: str) -> list[str]:
+    """The names that this file defines and whose code is not in `shown`."""
+    lines, top = text.split("\n"), [node for node in parse_or_nothing(text).body if isinstance(node, Definition)]
+    named = [node for node in top if node.name in names] + [member for node in top for member in _members(node, names)]
+    return [node.name for node in named if "\n".join(_text(lines, _span(node))[:30]) not in shown]
+
+
+def _members(node: Definition, names: Collection[str]) -> list[Definition]:
+    inner = node.body if isinstance(node, ast.ClassDef) else []
+    return [member for member in inner if isinstance(member, Definition) and member.name in names]
+
+
+def _spans(node: Definition, lines: list[str], names: Collection[str]) -> Iterator[Span]:
+    if not isinstance(node, ast.ClassDef) or _length(lines, _span(node)) <= _WHOLE_DEFINITION:
+        yield _span(node)
+        return
+    yield first_line(node), node.body[0].lineno
+    yield from map(_span, _members(node, names))
+    yield from map(_span, _members(node, ["__init__"]))
+    yield from ((member.lineno, member.lineno) for member in node.body if isinstance(member, Definition))
+
+
+def _imports(body: list[ast.stmt]) -> list[Span]:
+    imports = [_span(node) for node in body if isinstance(node, ast.Import | ast.ImportFrom)]
+    return [(imports[0][0], min(imports[-1][1], imports[0][0] + 60))] if imports else []
+
+
+def _span(node: ast.stmt) -> Span:
+    return first_line(node), node.end_lineno or node.lineno
+
+
+def _text(lines: list[str], span: Span) -> list[str]:
+    return lines[span[0] - 1 : span[1]]
+
+
+def _length(lines: list[str], span: Span) -> int:
+    return sum(map(len, _text(lines, span))) + span[1] - span[0]
+
+
+def _joined(lines: list[str], spans: list[Span], room: int) -> str:
+    """Spans come in order of worth, and are shown in the order of the file."""
+    chosen: set[int] = set()
+    for first, last in spans:
+        for number in range(first, last + 1):
+            room -= 0 if number in chosen else len(lines[number - 1]) + 1
+            if room > 0:
+                chosen.add(number)
+    shown, previous = [], 0
+    for number in [*sorted(chosen), len(lines) + 1]:
+        gap = lines[previous : number - 1]
+        shown += [f"[lines {previous + 1}-{number - 1} not shown]"] if any(map(str.strip, gap)) else gap
+        shown += lines[number - 1 : number]
+        previous = number
+    return "\n".join(shown)
+
+
+def _tagged(path: str, text: str, *, partial: bool = False) -> str:
+    return f'<file path="{path}"{" excerpt" * partial}>\n{text.rstrip()}\n</file>'

@@ -1,0 +1,159 @@
+"""The `agentloop` command. Each verb imports only what it needs, so that `status` and `list` are instant."""
+
+import argparse
+import dataclasses
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from .. import folders, options
+from ..errors import UsageError
+from ..reports.evidence import Evidence
+from ..reports.safe import for_terminal
+from ..reports.summary import Summary
+from ..reports.terminal import Terminal
+from ..service import runs
+
+Arguments = argparse.Namespace
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = _parser()
+    arguments = parser.parse_args(sys.argv[1:] if argv is None else argv)
+    if not arguments.verb:
+        parser.print_help()
+        return 0
+    try:
+        return int(arguments.handler(arguments))
+    except UsageError as error:
+        print(f"ERROR: {for_terminal(str(error))}", file=sys.stderr)
+        return 4
+    except BrokenPipeError:
+        return 0
+    except (OSError, KeyboardInterrupt) as error:
+        from . import hosting
+
+        return hosting.stopped(error)
+
+
+class _Parser(argparse.ArgumentParser):
+    def exit(self, status: int = 0, message: str | None = None) -> None:  # type: ignore[override]
+        super().exit(4 if status else 0, message)  # 2 would say that a run is waiting.
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="agentloop", description='Controls runs. To start one: pytest --agent-implement "<spec>"')
+    verbs = parser.add_subparsers(dest="verb", metavar="COMMAND")
+
+    def verb(name: str, handler: Callable[[Arguments], int], text: str, *features: str) -> argparse.ArgumentParser:
+        sub = verbs.add_parser(name, help=text, description=text, allow_abbrev=False)
+        sub.set_defaults(handler=handler, verbose=0, quiet=0, color="auto", background=False)
+        if "run" in features:
+            sub.add_argument("run", nargs="?", metavar="RUN", help="A run's id. The default is the latest.")
+        if "json" in features:
+            sub.add_argument("--json", action="store_true", help="Print JSON.")
+        if "executes" in features:
+            options.declare(sub.add_argument, options.OVERRIDES, "--", options.PREFIX)
+            sub.add_argument("--background", action="store_true", help="Return once the run has started.")
+        if "executes" in features or "displays" in features:
+            sub.add_argument("-v", "--verbose", action="count", default=0, help="Show tool calls; twice, patches too.")
+            sub.add_argument("-q", "--quiet", action="count", default=0, help="Show only the outcome.")
+            sub.add_argument("--color", choices=["auto", "yes", "no"], default="auto")
+        return sub
+
+    demo = verb("demo", _lazy("demo", "run"), "Run the whole loop on an example, with no key.", "displays")
+    demo.add_argument("--live", action="store_true", help="Use Claude in place of the recorded replies.")
+    init = verb("init", _lazy("init", "run"), "Add the settings table, and a skill for coding assistants.")
+    init.add_argument("--harness", action="store_true", help="Also write a planner, generator and evaluator harness.")
+    run = verb("run", _lazy("executing", "run"), "Run a workflow.", "executes")
+    run.add_argument("name", metavar="NAME", help="A workflow's name, or the path to its file.")
+    options.declare(run.add_argument, options.STARTING, "--", options.PREFIX)
+    verb("workflows", _lazy("executing", "workflows"), "List the workflows that can be run.", "json")
+    harness = verb(
+        "harness", _lazy("executing", "harness"), "List a harness's agents, run one, or run the sprint.", "executes"
+    )
+    harness.add_argument("agent", nargs="?", metavar="AGENT")
+    harness.add_argument("--all", action="store_true", help="Run the whole sprint.")
+    verb("status", _status, "Show a run's steps and outcome.", "run", "json")
+    verb("list", _list, "List the runs.", "json")
+    verb("watch", _watch, "Follow a run, and exit with its code.", "run", "displays")
+    verb("pause", _pause, "Pause a run once its current step is done.", "run")
+    verb("resume", _lazy("executing", "resume"), "Continue a run, repeating no finished model call.", "run", "executes")
+    verb("approve", _lazy("executing", "resume"), "Answer a run's gate with yes, and continue.", "run", "executes")
+    verb("reject", _lazy("executing", "resume"), "Answer a run's gate with no, and continue.", "run", "executes")
+    verb("cancel", _lazy("executing", "cancel"), "End a run and put the tree back.", "run")
+    verb("mcp", _lazy("mcp_server", "run"), "Serve the workflow tools over MCP, on stdio.")
+    return parser
+
+
+def _lazy(module: str, function: str) -> Callable[[Arguments], int]:
+    def handler(arguments: Arguments) -> int:
+        import importlib
+
+        try:
+            loaded = importlib.import_module(f"{__package__}.{module}")
+        except ModuleNotFoundError as error:
+            if error.name != "mcp":
+                raise
+            raise UsageError("The MCP server needs an extra. Install pytest-agentloop[mcp].") from None
+        return int(getattr(loaded, function)(arguments))
+
+    return handler
+
+
+def _status(arguments: Arguments) -> int:
+    folder = folders.find_run(Path.cwd(), arguments.run)
+    summary = runs.status(folder)
+    if arguments.json:
+        print(json.dumps(dataclasses.asdict(summary), indent=1))
+        return 0
+    terminal = Terminal(sys.stdout)
+    terminal.say(f"{summary.workflow}, run {summary.run_id}" + f": {summary.subject}" * bool(summary.subject))
+    for step in summary.steps:
+        terminal.say(f"{step['at']:6.1f}s  {step['outcome']}")
+    terminal.show(summary, folder, [])
+    return 0
+
+
+def _list(arguments: Arguments) -> int:
+    summaries = runs.every(Path.cwd())
+    if arguments.json:
+        print(json.dumps([vars(summary) for summary in summaries]))
+        return 0
+    rows = [_row(summary) for summary in summaries] or [
+        'There are no runs yet. Start one: pytest --agent-implement "<spec>"'
+    ]
+    Terminal(sys.stdout).say("\n".join(rows))
+    return 0
+
+
+def _row(summary: Summary) -> str:
+    commit = (summary.commit or "-")[:7]
+    return f"{summary.run_id}  {summary.status:<11}  {summary.workflow:<10}  {commit:<7}  {summary.cost:>7}  {summary.subject[:60]}"
+
+
+def _watch(arguments: Arguments) -> int:
+    folder = folders.find_run(Path.cwd(), arguments.run)
+    terminal, events = Terminal(sys.stdout, arguments.verbose - arguments.quiet, arguments.color), []
+    for event in runs.follow(folder):
+        if event:
+            events.append(event)
+            terminal.hear({"kind": "doing", "branch": 0, "what": ""})
+            terminal.hear(event)
+        else:
+            terminal.hear({"kind": "doing", "branch": 0, "what": "running", "time": time.time()})
+            terminal.pulse()
+    summary = runs.status(folder)
+    if any(event["kind"] == "ended" for event in events) and summary.status != "interrupted":
+        terminal.conclude(events, folder)
+    else:
+        terminal.show(summary, folder, Evidence(events).facts())
+    return 2 if summary.exit_code is None else summary.exit_code
+
+
+def _pause(arguments: Arguments) -> int:
+    summary = runs.pause(folders.find_run(Path.cwd(), arguments.run))
+    print(f"Run {summary.run_id} will pause once its current step is done. Then: agentloop resume {summary.run_id}")
+    return 0

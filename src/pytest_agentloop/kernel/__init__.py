@@ -1,0 +1,1 @@
+"""Journal, steps, gates and branches. Knows no pytest, git or model."""

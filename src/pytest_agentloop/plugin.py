@@ -1,0 +1,69 @@
+"""The pytest plugin. Without an `--agent-*` flag it only declares its options."""
+
+import os
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+from . import hookspecs, options
+
+_EXIT_CODE = pytest.StashKey[int]()
+_ONLY_REPORTS = (
+    "help",
+    "version",
+    "collectonly",
+    "showfixtures",
+    "show_fixtures_per_test",
+    "markers",
+    "cacheshow",
+    "setuponly",
+    "setupplan",
+)
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.declare(parser.getgroup("agentloop", "agents that write tested code").addoption, options.ALL)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> Generator[None]:
+    """The whole run happens here, before any conftest has imported the project and before coverage has started."""
+    known = early_config.known_args_namespace
+    if options.given(known, options.MODES) and _is_asked(early_config):
+        from .frontends import session
+
+        early_config.stash[_EXIT_CODE] = session.run(early_config)
+        args.clear()
+        vars(known).update(noconftest=True, file_or_dir=[], cov_source=[])
+    return (yield)
+
+
+def _is_asked(config: pytest.Config) -> bool:
+    if any(getattr(config.known_args_namespace, name, None) for name in _ONLY_REPORTS):
+        return False
+    # Workers, ours and pytest-xdist's, inherit flags that are in `addopts`.
+    in_worker = "AGENTLOOP_WORKER" in os.environ or "PYTEST_XDIST_WORKER" in os.environ
+    return not in_worker or any(str(arg).startswith(options.PREFIX) for arg in config.invocation_params.args)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    return config.stash.get(_EXIT_CODE, None)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if orders := getattr(config, "workerinput", {}).get("agentloop"):
+        from .runner.selection import join_xdist_worker
+
+        join_xdist_worker(config, orders)
+
+
+def pytest_ignore_collect(collection_path: Path) -> bool | None:
+    """Reports are Markdown, which a project may collect as doctests."""
+    is_run = collection_path.name[:8].isdigit() and (collection_path / "journal.jsonl").exists()
+    return is_run or None

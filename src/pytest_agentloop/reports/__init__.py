@@ -1,0 +1,1 @@
+"""Views of the journal: events in, text out."""

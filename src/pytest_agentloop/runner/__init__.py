@@ -1,0 +1,1 @@
+"""Runs pytest and other programs in confined child processes."""

@@ -1,0 +1,1 @@
+"""Start, resume, status, pause, cancel and decide: the only wiring."""

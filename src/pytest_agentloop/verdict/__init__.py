@@ -1,0 +1,1 @@
+"""What green means."""

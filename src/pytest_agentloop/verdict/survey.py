@@ -1,0 +1,105 @@
+"""The census of the untouched tree, and the earlier outcome of single tests."""
+
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..errors import UsageError
+from ..runner.protocol import Failure, Job, Outcome, file_of, function_of
+from ..text import cut, mentions
+from ..workspace.roles import Suite
+from . import feedback
+from .lab import Lab
+
+_ERRORS_OF_CODE = (
+    "ImportError",
+    "ModuleNotFoundError",
+    "SyntaxError",
+    "IndentationError",
+    "NameError",
+    "AttributeError",
+)
+
+
+@dataclass(frozen=True)
+class Survey:
+    suite: Suite
+    cases: dict[str, int]  # For each test function.
+    uncollectable: list[str]
+    imports: list[str]
+
+
+def take(lab: Lab, *, excuse: bool) -> Survey:
+    """Raises UsageError if the suite cannot start for a cause that no agent could mend."""
+    with lab.tree.without(lab.tree.wanted):
+        outcome = lab.test(Job(collect=True), "collecting")
+    for failure in outcome.failures:
+        package = missing_package(lab, failure)
+        if failure.phase == "collect":
+            outside = bool(package) and not excuse
+        else:
+            outside = bool(package) or failure.kind not in _ERRORS_OF_CODE
+        if outside and not (package and mentions(lab.policy.spec, package)):
+            advice = f"Install the package that provides {package}" if package else "Make plain pytest start"
+            details = feedback.describe([failure], lab.is_test, confined=lab.confined)
+            raise UsageError(f"The suite cannot start. {advice}, then try again.\n{details}")
+    if outcome.status in (3, 4) and not outcome.failures:
+        raise UsageError(f"pytest cannot start with these arguments.\n{cut(outcome.output.strip(), 2000)}")
+    cases = Counter(map(function_of, outcome.having("collected")))
+    return Survey(Suite(**outcome.suite), dict(cases), outcome.having("failed"), outcome.imports)
+
+
+def missing_package(lab: Lab, failure: Failure) -> str:
+    """The third-party package whose absence caused a failure, if one did."""
+    name = failure.missing.partition(".")[0]
+    if not name or name in sys.stdlib_module_names:
+        return ""
+    paths = (*lab.tree.git.files(), *lab.tree.wanted)
+    return "" if any(f"/{name}/" in f"/{path}" or f"/{path}".endswith(f"/{name}.py") for path in paths) else name
+
+
+class Baseline:
+    """Asks the untouched tree about tests, each at most once."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._cases: dict[str, dict[str, str]] = {}
+
+    def of(self, tests: list[str]) -> dict[str, dict[str, str]]:
+        """The earlier cases of each of these tests' functions."""
+        functions = set(map(function_of, tests))
+        if unknown := sorted(functions - set(self._cases)):
+            self._cases |= {function: {} for function in unknown}
+            self._learn(self.run(Job(asked=unknown)))
+        return {function: self._cases[function] for function in functions}
+
+    def run(self, job: Job) -> Outcome:
+        with self._lab.tree.without(self._lab.tree.wanted):
+            return self._lab.test(job, "testing the untouched tree")
+
+    @cached_property
+    def of_whole_suite(self) -> Outcome:
+        """For failures that show only in the company of other tests."""
+        outcome = self.run(Job(whole=True, keep_going=True))
+        self._learn(outcome)
+        return outcome
+
+    def _learn(self, outcome: Outcome) -> None:
+        for test, result in outcome.cases.items():
+            self._cases.setdefault(function_of(test), {})[test] = result
+        for function, cases in self._cases.items():
+            if not cases and file_of(function) in outcome.cases:  # The whole file was skipped, or broken.
+                cases[function] = outcome.cases[file_of(function)]
+
+    def failed(self, tests: list[str]) -> list[str]:
+        """Those of these failed tests that failed before too. Where ids are random, counts decide."""
+        before, now = self.of(tests), Counter(map(function_of, tests))
+
+        def was_failing(test: str) -> bool:
+            cases = before[function_of(test)]
+            if test in cases:
+                return cases[test] == "failed"
+            return Counter(cases.values())["failed"] >= now[function_of(test)]
+
+        return list(filter(was_failing, tests))

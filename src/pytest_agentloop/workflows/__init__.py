@@ -1,0 +1,1 @@
+"""The built-in workflows, written on the public API."""
