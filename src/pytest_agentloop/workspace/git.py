@@ -140,7 +140,8 @@ class Git:
         where = "--no-index" if cwd else "--untracked"
         command = ["git", "grep", where, "-I", "-n", "-z", "--no-color", "--no-column", "--no-recurse-submodules"]
         with tempfile.TemporaryFile() as nothing:
-            process: Any = self._program(cwd or self.root).execute([*command, *args], as_process=True, istream=nothing)
+            handle: Any = self._program(cwd or self.root).execute([*command, *args], as_process=True, istream=nothing)
+        process = handle.proc
         timer = threading.Timer(_SEARCH_SECONDS, process.kill)
         timer.start()
         try:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from ..folders import RUN_ID
 from . import files
 from .files import File
 from .git import Status
@@ -116,6 +117,7 @@ class Shield:
         # One stage follows another within moments, and in a large tree asking git is most of their cost.
         if fresh or not self._latest or time.monotonic() - self._latest[0] > 0.3:
             status = self._git.status()
+            status.ignored[:] = [path for path in status.ignored if not RUN_ID.search(path)]
             self._latest = (time.monotonic(), status)
         return self._latest[1]
 
@@ -169,7 +171,7 @@ class Shield:
                 if not now and self._vault.relink(path, saved):
                     aftermath.put_back[path] = "deleted"
                 continue
-            if not saved and path not in clean and path in ignored and not path.endswith((".py", ".ini", ".toml")):
+            if now and (path in self.restless or (path in ignored and not path.endswith((".py", ".ini", ".toml")))):
                 continue
             earlier = self._vault.load(saved) if saved else self._from_index(path, clean)
             present = self._tree.read(path)
