@@ -1,45 +1,48 @@
 """The parts of a file that a task is about."""
 
 import ast
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
-from ..text import cut, listed
-from ..workspace.units import Definition, first_line, parse_or_nothing
+from ..text import cut, listed, mentions
+from ..workspace.units import Definition, first_line, parse_or_nothing, units
 
 Span = tuple[int, int]
 
 _WHOLE_DEFINITION = 4500
 
 
-def source(path: str, text: str, names: Collection[str], room: int) -> str:
-    """A small file whole. Of a large one: its imports, the named definitions, what they use, and its end."""
+def source(path: str, text: str, names: Sequence[str], room: int) -> str:
+    """A small file whole. Of a large one: the named definitions, its imports and exports, and what those use."""
     if len(text) <= room or not (body := parse_or_nothing(text).body if path.endswith((".py", ".pyi")) else []):
         return _tagged(path, cut(text, room))
     lines = text.split("\n")
-    defined = {node.name: node for node in body if isinstance(node, Definition)}
-    named = [node for node in defined.values() if node.name in names or _members(node, names)]
+    defined = [node for node in body if isinstance(node, Definition)]
+    named = [node for name in dict.fromkeys(names) for node in defined if node.name == name]
+    named += [node for node in defined if node not in named and _members(node, names)]
+    # With nothing named, a new definition needs an example to follow.
+    named = named or [node for node in defined if _length(lines, _span(node)) < 1500][-1:]
     used = {node.id for found in named for node in ast.walk(found) if isinstance(node, ast.Name)}
-    neighbours = [node for name, node in defined.items() if name in used and _length(lines, _span(node)) < 700]
-    # With nothing named, a new definition needs an example to follow and a place to go.
-    examples = [node for node in defined.values() if _length(lines, _span(node)) < 1500][-1:] * (not named)
+    helpers = [_span(node) for name, node in units(body) if name in used and not isinstance(node, ast.ClassDef)]
     spans = [
-        *(span for node in named for span in _spans(node, lines, names)),
+        *(span for node in named[:2] for span in _spans(node, lines, names)),
         *_imports(body),
-        *map(_span, examples + neighbours),
+        *_exports(body),
+        *(span for node in named[2:] for span in _spans(node, lines, names)),
+        *(span for span in helpers if _length(lines, span) < 700),
     ]
-    others = listed((name for name in defined if not name.startswith("_")), max(10, room // 200))
-    return _tagged(path, f"{_joined(lines, spans, room)}\n[also defined here: {others}]", partial=True)
+    others = listed(dict.fromkeys(node.name for node in defined if node.name[0] != "_"), max(10, room // 300))
+    return _tagged(path, f"{_joined(lines, spans, room)}\n[defined here: {others}]", partial=True)
 
 
-def tests(path: str, text: str, names: Collection[str], room: int) -> str:
-    """A test file's imports, the tests that use these names, and its last test."""
+def tests(path: str, text: str, names: Sequence[str], room: int) -> str:
+    """A test file's imports, and the tests that use these names or else its last test."""
     if len(text) <= room:
         return _tagged(path, text)
     body, lines = parse_or_nothing(text).body, text.split("\n")
-    defined = [node for node in body if isinstance(node, Definition)]
-    using = [node for node in defined if any(name in "\n".join(_text(lines, _span(node))) for name in names)]
-    spans = [*_imports(body), *((first, min(last, first + 40)) for first, last in map(_span, using[:3] + defined[-1:]))]
-    return _tagged(path, _joined(lines, spans, room), partial=True)
+    defined = {_span(node): "\n".join(_text(lines, _span(node))) for node in body if isinstance(node, Definition)}
+    using = dict.fromkeys(span for name in names for span, code in defined.items() if name in code and mentions(code, name))
+    samples = [(first, min(last, first + 30)) for first, last in list(using)[:3] or list(defined)[-1:]]
+    return _tagged(path, _joined(lines, [*_imports(body), *samples], room), partial=True)
 
 
 def unseen(text: str, names: Collection[str], shown: str) -> list[str]:
@@ -69,6 +72,12 @@ def _imports(body: list[ast.stmt]) -> list[Span]:
     return [(imports[0][0], min(imports[-1][1], imports[0][0] + 60))] if imports else []
 
 
+def _exports(body: list[ast.stmt]) -> list[Span]:
+    """Of a long `__all__`, the two ends."""
+    spans = [_span(node) for name, node in units(body) if name == "__all__"]
+    return [end for first, last in spans for end in ((first, min(first + 4, last)), (max(first, last - 4), last))]
+
+
 def _span(node: ast.stmt) -> Span:
     return first_line(node), node.end_lineno or node.lineno
 
@@ -92,7 +101,7 @@ def _joined(lines: list[str], spans: list[Span], room: int) -> str:
     shown, previous = [], 0
     for number in [*sorted(chosen), len(lines) + 1]:
         gap = lines[previous : number - 1]
-        shown += [f"[lines {previous + 1}-{number - 1} not shown]"] if any(map(str.strip, gap)) else gap
+        shown += [f"[lines {previous + 1}-{number - 1} not shown]"] if len("".join(gap)) > 60 else gap
         shown += lines[number - 1 : number]
         previous = number
     return "\n".join(shown)

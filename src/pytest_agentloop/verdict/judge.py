@@ -39,7 +39,7 @@ class Judge:
                 "Test what the spec adds or changes. If the code does all of it already, call give_up."
             )
             return Verdict([Finding("tester", "green-already", text, "green")], "no test fails", evidence=evidence)
-        return Verdict([], f"{_tally(outcome)}, as they should", evidence=evidence)
+        return Verdict([], f"red as expected ({_tally(outcome)})", evidence=evidence)
 
     def _is_broken(self, failure: Failure, goal: Goal) -> bool:
         if not failure.frames or failure.frames[-1].path not in self._lab.change().tests:

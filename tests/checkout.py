@@ -1,0 +1,146 @@
+"""A real git repository, used through the installed `pytest` and `agentloop` programs."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from . import shop
+from .service import Service
+
+PROGRAMS = Path(sys.executable).parent
+DUMMY_KEY = "dummy-key-for-loopback-only"
+
+
+def eventually(condition, seconds=40):
+    give_up = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < give_up, "the condition never held"
+        time.sleep(0.03)
+
+
+@dataclass
+class Ended:
+    code: int
+    output: str
+
+
+class Checkout:
+    def __init__(self, folder, root=None):
+        self.folder, self.root, self.home = folder, root or folder / "work", folder / "home"
+        for path in (self.root, self.home, folder / "scratch"):
+            path.mkdir(parents=True, exist_ok=True)
+        (self.home / ".gitconfig").write_text("[user]\nname = tests\nemail = tests@localhost\n[gc]\nauto = 0\n")
+        self.env = {"HOME": str(self.home), "TMPDIR": str(folder / "scratch"), "LANG": "C.UTF-8", "COLUMNS": "140"}
+        self.env |= {"PATH": os.pathsep.join([str(PROGRAMS), os.environ["PATH"]]), "ANTHROPIC_API_KEY": DUMMY_KEY}
+        self.service, self.processes = Service(), []
+        self.git("init", "--quiet", "--initial-branch=main")
+
+    def with_shop(self):
+        self.put(shop.FILES)
+        self.settings("max_retries = 2")
+        return self
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+        self.service.close()
+
+    def put(self, files):
+        for name, content in files.items():
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def text(self, name):
+        return (self.root / name).read_text()
+
+    def save(self, files=()):
+        self.put(dict(files))
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--allow-empty", "--message=Before")
+
+    def settings(self, ours="", pytest='pythonpath = ["."]'):
+        self.save({"pyproject.toml": f"[tool.pytest.ini_options]\n{pytest}\n\n[tool.agentloop]\n{ours}\n"})
+
+    def hook(self, name, script):
+        self.put({f".git/hooks/{name}": f"#!/bin/sh\n{script}\n"})
+        (self.root / ".git/hooks" / name).chmod(0o755)
+
+    def git(self, *args):
+        return subprocess.check_output(["git", *args], cwd=self.root, env=self.env, errors="replace").rstrip("\n")
+
+    def head(self):
+        return self.git("rev-list", "--max-count=1", "--ignore-missing", "HEAD")
+
+    def snapshot(self):
+        litter = {".git", "results", "__pycache__", ".pytest_cache"}
+        paths = (path for path in self.root.rglob("*") if litter.isdisjoint(path.relative_to(self.root).parts))
+        files = {path: (path.read_bytes(), path.stat().st_mode) for path in paths if path.is_file()}
+        return self.head(), files, self.git("diff", "--cached")
+
+    def script(self, replies, delay=0.0):
+        self.service.close()
+        self.service, self.before = Service(replies, delay), self.snapshot()
+
+    def spawn(self, program, *args, cwd=".", **options):
+        log = self.folder / f"log-{len(self.processes)}"
+        env = {"ANTHROPIC_BASE_URL": self.service.url, **self.env}
+        with log.open("wb") as output:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            process = subprocess.Popen([PROGRAMS / program, *args], cwd=self.root / cwd, env=env, **streams | options)
+        process.log = log
+        self.processes.append(process)
+        return process
+
+    def wait(self, process, seconds=180):
+        ended = Ended(process.wait(seconds), process.log.read_text(errors="replace"))
+        assert not self.service.mistakes
+        assert "This is a bug" not in ended.output, ended.output
+        return ended
+
+    def run(self, *command, **options):
+        return self.wait(self.spawn(*command, **options))
+
+    def implement(self, replies, *args, spec=shop.SPEC, **options):
+        self.script(replies)
+        return self.run("pytest", f"--agent-implement={spec}", *args, **options)
+
+    @property
+    def results(self):
+        return max((self.root / "results").glob("*/journal.jsonl")).parent
+
+    @property
+    def summary(self):
+        return json.loads((self.results / "summary.json").read_text())
+
+    def status(self):
+        return json.loads(self.run("agentloop", "status", "--json").output)
+
+    def committed(self):
+        return set(filter(None, self.git("show", "--name-only", "-z", "--no-renames", "--format=").split("\0")))
+
+    def running(self):
+        """The command lines of the processes at work in this checkout."""
+        found = (process.info for process in psutil.process_iter(["cwd", "cmdline"]))
+        return [" ".join(info["cmdline"] or []) for info in found if Path(info["cwd"] or "/").is_relative_to(self.folder)]
+
+    def is_green(self, ended, holds="from shop import cents; assert cents('7,001') == 700100"):
+        """Exactly one new commit, and code that is right for a value that no agent saw."""
+        assert ended.code == 0, ended.output
+        assert self.git("rev-list", "HEAD", *[f"^{self.before[0]}"] * bool(self.before[0])) == self.summary["commit"]
+        check = self.run("python", "-c", holds)
+        assert check.code == 0, check.output
+        return True
+
+    def is_red(self, ended, code=1):
+        """Failed, with the tree as it was."""
+        assert ended.code == code, ended.output
+        assert "Traceback (most recent call last):\n  File" not in ended.output or code == 1
+        assert self.snapshot() == self.before
+        return True
