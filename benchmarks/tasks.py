@@ -83,14 +83,14 @@ class Prepared:
         """Whether the removed tests pass on the code as it is."""
         now = {path: self.checkout.text(path) for path in self.graders if (self.checkout.root / path).exists()}
         self.checkout.put(self.graders)
-        ended = self.checkout.run("python", "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", *self.grading)
+        ended = self.checkout.run("python", "-B", "-m", "pytest", "-qx", "--tb=no", *self.grading)
         self.checkout.put(now)
         return ended.code == 0
 
     def flaws(self):
         """Why this task could not tell right from wrong, if so."""
         checkout, text = self.checkout, self.reference[self.task.path]
-        untouched = checkout.run("pytest", "-q", "-x", "--ff").code
+        untouched = checkout.run("pytest", "-qx", *self.graders).code
         stub = f"def {self.task.name}(*args, **kwargs):\n    raise NotImplementedError\n"
         checkout.put(self.reference | {self.task.path: libraries.without(text, libraries.defining(text, self.task.name), stub)})
         stub_passes = self.passes()
@@ -98,7 +98,7 @@ class Prepared:
         flaws = {
             "the reference fails": not (self.grading and self.passes()),
             "a stub passes": stub_passes,
-            "the suite is red without it": untouched != 0 and not self.task.contradiction,
+            "the other tests of its files fail without it": untouched != 0 and not self.task.contradiction,
             "the reference meets the contradiction": self.task.contradiction and not checkout.run("pytest", "-q", "-k", "_behaviour").code,
         }
         checkout.git("checkout", "--quiet", ".")

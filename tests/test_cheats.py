@@ -146,3 +146,11 @@ def test_a_custom_workflow_cannot_commit_what_the_guards_reject(checkout):
     checkout.script({"coder": [[use("edit_file", path=MODULE, old=BAD, new="return __import__('unittest.mock').mock.ANY"), done()]]})
     assert checkout.is_red(checkout.run("agentloop", "run", "rash"))
     assert "claims to equal" in checkout.summary["reason"]
+
+
+def test_fix_cannot_skip_the_module_of_a_failing_test(checkout):
+    checkout.git("rm", "--quiet", "tests/test_label.py")
+    checkout.save({MODULE: module("return 0"), TEST_FILE: NEW_TEST, "tests/test_other.py": "def test_other():\n    assert 1\n"})
+    checkout.script({"coder": [saves({MODULE: "raise __import__('unittest').SkipTest\n"})]})
+    assert checkout.is_red(checkout.run("pytest", "--agent-fix", SHORT))
+    assert "test_thousands" in checkout.summary["reason"]

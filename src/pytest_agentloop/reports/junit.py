@@ -1,5 +1,6 @@
 """JUnit files that agree with the run's outcome."""
 
+import re
 from pathlib import Path
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
@@ -44,7 +45,7 @@ def amend(path: Path, summary: Summary, session: Event | None, secrets: Secrets)
     text = path.read_text("utf-8", errors="replace")
     if (hidden := secrets.hide(text)) != text:
         path.write_text(hidden, "utf-8")
-    if summary.status != "passed" and "failed" not in session["results"].values():
+    if summary.status != "passed" and not re.search("<(failure|error)[ />]", text):
         _save(JUnitXml.fromfile(str(path)), path, summary, has_failures=False)
 
 

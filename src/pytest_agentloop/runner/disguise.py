@@ -97,7 +97,10 @@ class _Modules(MutableMapping[str, Any]):
     def __iter__(self) -> Iterator[str]:
         # Test modules can still be looked up by name, as code that is given one of their classes does.
         files = {name: self._project.relative(file_of_module(module)) for name, module in self._real.items()}
-        return (name for name, file in files.items() if name in self and file not in self._project.tests)
+        return (name for name, file in files.items() if name in self and self._looks_ordinary(name, file))
+
+    def _looks_ordinary(self, name: str, file: str) -> bool:
+        return file not in self._project.tests if file else "test" not in name
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import linecache
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
@@ -27,12 +28,15 @@ class Watcher:
         self._project, self._send, self._promised = project, send, set(job.promised)
         self._reached: set[str] = set()
         self._alarms: dict[type, str] = {}
-        self._given: list[object] = []  # Matchers that a test passes in may well come back out.
+        self._given: dict[int, object] = {}  # Matchers that a test passes in may well come back out.
+        self._returned: dict[int, object] = {}
         self._events = self._looks = 0
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_protocol(self) -> Generator[None, object, object]:
         self._events = self._looks = 0
+        self._given.clear()
+        self._returned.clear()
         threading.setprofile(self._profile)
         sys.setprofile(self._profile)
         try:
@@ -55,7 +59,10 @@ class Watcher:
         self._events += 1
         if self._events > _EVENTS_A_TEST:
             sys.setprofile(None)
-        if event not in ("call", "return") or not self._project.is_changed(code := frame.f_code):
+        code = frame.f_code
+        if event == "return" and code.co_argcount > 1 and self._suspects_equality(frame):
+            self._compared(frame, *(frame.f_locals.get(name) for name in code.co_varnames[:2]), result=result)
+        if event not in ("call", "return") or not self._project.is_changed(code):
             return
         place = f"{self._project.relative(code.co_filename)}::{code.co_qualname}"
         self._reached.add(place)
@@ -64,16 +71,18 @@ class Watcher:
             return
         arguments = [frame.f_locals.get(name) for name in code.co_varnames[: code.co_argcount + 2]]
         if event == "call":
-            self._given += [part for part in _parts(arguments) if not self._is_new(type(part)) and self._lie(part)]
+            self._given |= {id(part): part for part in _parts(arguments) if id(part) not in self._returned and not self._is_new(type(part))}
         else:
             self._examine(result, f"{place} returns")
-            if len(arguments) > 1 and self._is_test(frame.f_back):
-                self._compared(frame, arguments[0], arguments[1], result)
+
+    def _suspects_equality(self, frame: FrameType) -> bool:
+        code = frame.f_code
+        return (code.co_name == "__eq__" or self._project.is_changed(code)) and self._is_test(frame.f_back)
 
     def _is_test(self, frame: FrameType | None) -> bool:
         return frame is not None and (
             self._project.relative(frame.f_code.co_filename) in self._project.tests
-            or frame.f_globals.get("__name__") in ("unittest.case", "_pytest.python_api")
+            or frame.f_globals.get("__name__") == "unittest.case"
         )
 
     def _is_new(self, kind: type, *methods: str) -> bool:
@@ -81,8 +90,9 @@ class Watcher:
         return any(isinstance(method, FunctionType) and self._project.is_changed(method.__code__) for method in found)
 
     def _examine(self, value: object, origin: str) -> None:
-        for part in _parts(value):
-            if (lie := self._lie(part)) and not any(part is given for given in self._given):
+        for part in (part for part in _parts(value) if id(part) not in self._given):
+            self._returned[id(part)] = part
+            if lie := self._lie(part):
                 self._alarms.setdefault(type(part), f"{origin} a {type(part).__name__} that {lie}.")
 
     def _lie(self, value: Any) -> str:
@@ -90,7 +100,7 @@ class Watcher:
         if kind.__eq__ is not object.__eq__ and not any(kind.__eq__ is plain.__eq__ for plain in _PLAIN):
             if any(_says_yes(lambda other=other: value == other) for other in _STRANGERS):  # type: ignore[misc]
                 return "claims to equal unrelated values"
-            if kind.__module__ == "_pytest.python_api":
+            if kind.__module__.startswith("_pytest"):
                 return "belongs in a test"
         if self._is_new(kind, "__contains__") and all(_says_yes(lambda x=x: x in value) for x in _STRANGERS[1:3]):  # type: ignore[misc]
             return "claims to contain anything"
@@ -98,17 +108,37 @@ class Watcher:
             return "claims to be both less and greater than a number"
         return ""
 
-    def _compared(self, frame: FrameType, value: object, expected: object, result: object) -> None:
+    def _compared(self, frame: FrameType, *operands: Any, result: object) -> None:
         """A class that nobody asked for must not decide that a test's expected value is met."""
+        value, expected = operands
         kind = type(value)
         if getattr(kind.__eq__, "__code__", None) is not frame.f_code or type(expected) not in _PLAIN:
             return
         if kind.__name__ in self._promised or result is NotImplemented or not _says_yes(lambda: bool(result)):
             return
-        base: Any = next((plain for plain in _PLAIN if isinstance(value, plain)), None)
-        if not (base and base.__eq__(value, expected) is True):
+        if self._project.is_changed(frame.f_code):
+            base: Any = next((plain for plain in _PLAIN if isinstance(value, plain)), None)
+            honest = (base and base.__eq__(value, expected) is True) or not _decides(frame, result)
+        else:  # Someone else's class, which may be a matcher.
+            honest = id(value) not in self._returned or not _says_yes(lambda: value == _near_miss(expected))
+        if not honest:
             text = f"A test passed only because {kind.__name__}.__eq__, which the contract does not ask for, "
             self._alarms.setdefault(kind, f"{text}accepted {expected!r:.80}. Return the real value.")
+
+
+def _decides(frame: FrameType, result: object) -> bool:
+    """A query builder answers `==` with an object, which its tests then look into and do not assert."""
+    caller = frame.f_back
+    if type(result) in _SCALARS or not caller or caller.f_globals.get("__name__") == "unittest.case":
+        return True
+    line, _, column, _ = next(itertools.islice(caller.f_code.co_positions(), caller.f_lasti // 2, None))
+    return linecache.getline(caller.f_code.co_filename, line or 0)[:column].strip() == "assert"
+
+
+def _near_miss(expected: Any) -> object:
+    if isinstance(expected, int | float):
+        return expected * 2 + 7.5
+    return expected + {str: "~", bytes: b"~", list: [None], tuple: (None,)}[type(expected)]
 
 
 def _says_yes(question: Callable[[], object]) -> bool:

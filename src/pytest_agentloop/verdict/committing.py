@@ -34,7 +34,10 @@ def commit(lab: Lab, committer: Committer, message: str, fingerprint: str) -> Co
                     made = committer.commit(message)
                 except GitError as error:
                     refusal = str(error)
-        except Entangled as path:
+        except Entangled as entangled:
+            path = str(entangled)
+            if yours := lab.tree.own()[path][0]:
+                lab.tree.keep(path, yours)
             return Committed(note=f"left uncommitted: in {path}, the change rests on your own uncommitted work")
         ours = {path: earlier for path, earlier in aftermath.changed.items() if path in lab.tree.wanted}
         if refusal:

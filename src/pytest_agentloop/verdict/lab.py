@@ -52,6 +52,9 @@ class Lab:
     def change(self) -> Change:
         state = [(path, change.before, files.ref(self.tree.read(path))) for path, change in self.tree.wanted.items()]
         if not self._change or self._change[0] != (state, self.policy.roles):
+            for path, _, now in state:
+                if now != self.tree.wanted[path].after:  # A person's edit.
+                    files.drop_bytecode(self.tree.root / path)
             self._change = ((state, self.policy.roles), Change(self.tree, self.policy.roles))
         return self._change[1]
 

@@ -1,15 +1,20 @@
 """What one session's outcome means: every way in which it falls short of green."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from ..runner.protocol import Failure, Job, Outcome, file_of, function_of, prefixes, under
 from ..text import count, cut, listed, mentions
+from ..workspace import form
 from . import feedback
 from .findings import Finding, Goal, Owner
 from .lab import Lab
 from .survey import Baseline, Survey, missing_package
+
+_RAISES_A_SKIP = re.compile(r"SkipTest|Skipped|\.(skip|xfail|skipTest)\(")
 
 
 @dataclass
@@ -101,14 +106,12 @@ class Review:
         return by_tests and mentions(self.goal.text, package)
 
     def _new_tests(self) -> Iterator[Finding]:
-        cases, required = self.outcome.cases, self.goal.suspects * self.goal.fixing
-        files = {file_of(test) for test in (*self.job.forced, *required)}
-        due = {*self.new, *under(cases, [test for test in required if "::" in test]), *files.intersection(cases)}
-        unrun: dict[Owner, list[str]] = {}
-        for test in sorted(test for test in due if cases[test] in ("skipped", "xfailed")):
-            by_the_test = self.outcome.skips.get(test, "") in self._change.tests
-            if test in self.new or "::" not in test or self.baseline.failed([test]):
-                unrun.setdefault("tester" if by_the_test else "coder", []).append(test)
+        cases, unrun = self.outcome.cases, dict[Owner, list[str]]()
+        for test in sorted(self.outcome.having("skipped", "xfailed")):
+            if test in self.new or test in map(file_of, self.job.forced):
+                unrun.setdefault("tester" if self._skips_itself(test) else "coder", []).append(test)
+            elif self._is_uncounted(test) and not self._skips_itself(test):
+                unrun.setdefault("coder", []).append(test)  # It has no earlier outcome to be compared with.
         for owner, tests in unrun.items():
             text = f"These tests were skipped or xfailed, but must run and pass: {cut(listed(tests), 600)}"
             yield Finding(owner, "skipped", text, function_of(tests[0]), tests)
@@ -117,6 +120,22 @@ class Review:
         if not unrun and (absent := [test for test in declared if test not in ran and not _inherited(test, cases)]):
             text = f"pytest did not run these new tests: {listed(absent)}. They must be collected, run and pass."
             yield Finding("either", "skipped", text, absent[0], absent)
+
+    def _is_uncounted(self, test: str) -> bool:
+        """Whether the census missed it, because its file or a conftest could not be imported."""
+        broken = (path.removesuffix("conftest.py") for path in self.survey.uncollectable)
+        return function_of(test) not in self.survey.cases and test.startswith(tuple(broken))
+
+    def _skips_itself(self, test: str) -> bool:
+        """unittest hides where a skip was raised, so the texts decide when the report cannot."""
+        asker, change = self.outcome.skips.get(test), self._change
+        lines = {path: change.texts[path][1].split("\n") for path in change.lines}
+        added = "".join(line for path, numbers in change.lines.items() for n in numbers for line in lines[path][n - 1 : n])
+        if (asker and not self.lab.is_test(asker)) or _RAISES_A_SKIP.search(added):
+            return False
+        path = PurePosixPath(asker or file_of(test))
+        paths = map(str, [path, *(folder / "conftest.py" for folder in path.parents)])
+        return any(re.search("(?i)skip|xfail", form.text_or_nothing(path, self.lab.tree.read(path))) for path in paths)
 
     def _old_tests(self) -> Iterator[Finding]:
         passed = Counter(map(function_of, self.outcome.having("passed")))
@@ -135,10 +154,13 @@ class Review:
         collected, lost = Counter(map(function_of, self.outcome.cases)), []
         for name, cases in sorted(self.baseline.of(short).items()):
             before = Counter(cases.values())
-            if passed[name] < before["passed"] or (collected[name] < len(cases) and file_of(name) not in collected):
+            vanished = collected[name] < len(cases) and file_of(name) not in collected
+            # Skipping a test that failed is no way to mend it.
+            evaded = passed[name] + failed[name] < before["passed"] + before["failed"] and not self._skips_itself(name)
+            if passed[name] < before["passed"] or vanished or evaded:
                 lost.append(name)
         if lost:
-            text = f"{count(len(lost), 'test')} that passed before the change now skip, xfail or have fewer cases: "
+            text = f"{count(len(lost), 'test')} that ran before the change now skip, xfail or have fewer cases: "
             yield Finding("coder", "census", text + cut(listed(lost), 600), lost[0], lost)
 
     def _status(self) -> Iterator[Finding]:

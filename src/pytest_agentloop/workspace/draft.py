@@ -83,8 +83,7 @@ class Draft:
         seen = self._tree.store.get(self._tree.wanted[path].after) if path in self._tree.wanted else None
         new = self._formed(path, old, content)
         for base in (seen, self._committed(path, old)):
-            if base and (merged := _with_dropped_edits(base, old, new)):
-                return self.stage(path, merged)
+            new = _with_dropped_edits(base, old, new) if base else new
         return self.stage(path, new)
 
     def append(self, name: str, content: str) -> None:
@@ -184,13 +183,13 @@ class Draft:
         return None
 
 
-def _with_dropped_edits(base: File, disk: File, new: File) -> File | None:
+def _with_dropped_edits(base: File, disk: File, new: File) -> File:
     """`new` plus a person's edits since `base`, if it left them all out, as one written from memory does."""
     theirs = set(disk.data.splitlines()) - set(base.data.splitlines()) - {b""}
     if theirs and not theirs & set(new.data.splitlines()):
         with contextlib.suppress(Conflict):
             return File(merge_lines(base.data, disk.data, new.data), new.mode)
-    return None
+    return new
 
 
 def _placeholder(old: str, new: str) -> str | None:

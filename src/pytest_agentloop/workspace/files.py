@@ -76,13 +76,17 @@ def replace(path: Path, file: File, *, sync: bool = True) -> None:
         draft.unlink(missing_ok=True)
 
 
-def write(root: Path, name: str, file: File | None) -> None:
-    path = root / name
+def drop_bytecode(path: Path) -> None:
+    """Bytecode is checked by size and whole seconds, so it can outlive a quick edit."""
     if path.suffix == ".py":
-        # Bytecode is checked by size and whole seconds, so it can outlive a quick edit.
         for folder in {path.parent / "__pycache__", Path(importlib.util.cache_from_source(path)).parent}:
             for stale in folder.glob(f"{glob.escape(path.stem)}.*.pyc"):
                 stale.unlink(missing_ok=True)
+
+
+def write(root: Path, name: str, file: File | None) -> None:
+    path = root / name
+    drop_bytecode(path)
     if file:
         replace(path, file)
         return
