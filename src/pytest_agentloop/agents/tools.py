@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..config import explain
 from ..text import cut, encodable, listed
@@ -49,7 +49,7 @@ class ReadFile(Tool):
 class Search(Tool):
     """Find the lines that match a regular expression."""
 
-    pattern: str
+    pattern: str = Field(max_length=2000)
     path: str = "."
 
     def use(self, draft: Draft, room: int) -> str:

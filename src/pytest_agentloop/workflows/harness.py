@@ -9,7 +9,7 @@ from . import harness_file
 from .harness_file import Cycle, Handoff
 
 CONTRACT = "planner-to-generator--contract.md"
-_SCORE = re.compile(
+SCORE = re.compile(
     r"overall[\s*_`]+score[\s*_`:|=\-\u2013\u2014#\[\]()]*(\d+(?:\.\d+)?)[\s*_`]*(?:/|out of)[\s*_`]*100\b", re.IGNORECASE
 )
 
@@ -110,7 +110,7 @@ class Sprint:
 
     def _passes(self, loop: Cycle, written: dict[str, str]) -> bool:
         if (
-            not (scores := [float(score) for text in written.values() for score in _SCORE.findall(text)])
+            not (scores := [float(score) for text in written.values() for score in SCORE.findall(text)])
             or scores[-1] > 100
         ):
             raise Failed(f"{', '.join(written)} has no line such as `Overall Score: 85 / 100`.")

@@ -2,6 +2,7 @@
 
 import configparser
 import importlib.machinery
+import os
 import re
 import sys
 import tomllib
@@ -18,6 +19,7 @@ from .files import File
 from .roles import Roles, Suite
 from .tree import Tree
 
+_LONGEST_PATH, _LONGEST_NAME = 1000, 255
 _SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini")
 _GUARDED_TOOLS = ("pytest", "coverage", "agentloop")
 
@@ -71,9 +73,10 @@ class Policy:
         """The one true spelling of a path that an agent may look at."""
         try:
             full = (self._root / name).resolve()
-            full.is_file()
+            if len(os.fsencode(full)) > _LONGEST_PATH or any(len(os.fsencode(p)) > _LONGEST_NAME for p in full.parts):
+                raise ValueError
         except (OSError, ValueError, RuntimeError):
-            raise Refused(f"{name!r} is not a usable path.") from None
+            raise Refused(f"{name!r:.200} is not a usable path.") from None
         if not full.is_relative_to(self._root):
             raise Refused(f"{name} is outside the project. Paths are relative to the repository's root.")
         path = full.relative_to(self._root).as_posix()
