@@ -13,7 +13,7 @@ _REMOVED = {
     ("toolz", "toolz/itertoolz.py"): "isdistinct diff peekn",
     ("toolz", "toolz/functoolz.py"): "thread_first thread_last",
     ("boltons", "boltons/strutils.py"): "ellipsize human_readable_list strip_ansi",
-    ("boltons", "boltons/iterutils.py"): "chunk_ranges same",
+    ("boltons", "boltons/iterutils.py"): "chunk_ranges backoff",
     ("boltons", "boltons/mathutils.py"): "clamp",
     ("boltons", "boltons/dictutils.py"): "subdict OneToOne",
     ("click", "src/click/termui.py"): "unstyle pause",

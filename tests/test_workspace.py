@@ -199,3 +199,8 @@ def test_a_crash_at_any_write_is_undone_and_a_persons_line_stays(checkout, open_
     checkout.put({MODULE: START})
     assert checkout.snapshot() == before
     assert not (checkout.root / "deep").exists()
+
+
+def test_a_new_test_cannot_hide_an_old_one_of_its_name(draft):
+    with pytest.raises(Refused, match="test_label twice"):
+        draft(TESTER).append("tests/test_label.py", "def test_label():\n    pass\n")

@@ -18,7 +18,6 @@ from .task import Task
 ROOM = 24_000
 _RULES = ("AGENTS.md", "CLAUDE.md", "CONTRIBUTING.md", "CONTRIBUTING.rst", "CONTRIBUTING", ".github/CONTRIBUTING.md")
 _PYTEST_SETTINGS = re.compile(r"^\[(?:tool[.:])?pytest[^\n]*\]\n(?:(?!\[\w).*\n?)*", re.MULTILINE)
-_CHANGELOG = re.compile(r"(changes|changelog|history|news)(\.\w+)?", re.IGNORECASE)
 _SEARCHED_FILES = 3000
 
 
@@ -57,14 +56,18 @@ class Brief:
         names = [name for name in names_in(task.prompt) if name not in looked_up]
         with self._lock:
             near = self._project.sources(task.prompt, names, guess=False)
-        parts = []
-        # Tests are the tester's business. The coder meets them when they fail.
+        parts, room = [], min(room, ROOM // 2)
+        # Code first. Tests are the tester's business: the coder meets them when they fail.
+        near.sort(key=lambda path: (not path.endswith((".py", ".pyi")), not TEST_LIKE.search(path)))
         for path in (path for path in near if task.agent != "coder" or not TEST_LIKE.search(path)):
             text = self._project.read(path, now=path not in task.hidden)
             unseen = excerpts.unseen(text, names, shown)
-            if text.rstrip() not in shown and (unseen or f'<file path="{path}"' not in shown or not looked_up):
+            is_new = f'<file path="{path}"' not in shown or not looked_up
+            if text.rstrip() not in shown and (unseen or is_new) and room > 500:
                 excerpt = excerpts.tests if TEST_LIKE.search(path) else excerpts.source
-                parts.append(excerpt(path, text, unseen, min(room, ROOM // 2) // max(len(near), 2)))
+                share = room // 2 if unseen or excerpt is excerpts.tests or not looked_up else room // 6
+                parts.append(excerpt(path, text, unseen or looked_up[:1] or names, share))
+                room -= len(parts[-1])
         return "\n".join(["# More of the project, as it is now", *parts]) if parts else ""
 
     def _facts(self) -> str:
@@ -102,14 +105,13 @@ class Brief:
         """Exports, stubs, docs and callers, which a change must keep in step."""
         if not subjects or len(self._project.files) > _SEARCHED_FILES:
             return ""
-        hits = self._project.grep(rf"\b({'|'.join(subjects[:3])})\b", str(self._home), most=300)
+        hits = self._project.grep(rf"\b({'|'.join(subjects[:2])})\b", str(self._home), most=300)
         uses = Counter(name for _, _, line in hits for name in subjects if name in line)
         seen, lines = Counter[str](), []
-        for path, number, line in sorted(hits, key=lambda hit: len(hit[2])):
-            is_history = _CHANGELOG.fullmatch(path.rpartition("/")[2]) or path.endswith("PKG-INFO")
-            telling = any(name in line and uses[name] < 60 for name in subjects) and len(line) < 120
+        for path, number, line in sorted(hits, key=lambda hit: (subjects[0] not in hit[2], len(hit[2]))):
+            telling = any(name in line and uses[name] < 60 for name in subjects) and len(line) < 160
             seen[path] += telling
-            if telling and seen[path] <= 2 and not (is_history or TEST_LIKE.search(path) or path in self._tree.wanted):
+            if telling and seen[path] <= 3 and not (path.endswith("PKG-INFO") or TEST_LIKE.search(path) or path in self._tree.wanted):
                 lines.append((path, number, line))
         return "\n".join(f"{path}:{number}: {line}" for path, number, line in sorted(lines[:14]))
 

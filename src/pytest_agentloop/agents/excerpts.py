@@ -8,27 +8,34 @@ from ..workspace.units import Definition, first_line, parse_or_nothing, units
 
 Span = tuple[int, int]
 
-_WHOLE_DEFINITION = 4500
+_WHOLE_CLASS = 4500
 
 
 def source(path: str, text: str, names: Sequence[str], room: int) -> str:
     """A small file whole. Of a large one: the named definitions, its imports and exports, and what those use."""
-    if len(text) <= room or not (body := parse_or_nothing(text).body if path.endswith((".py", ".pyi")) else []):
-        return _tagged(path, cut(text, room))
+    if len(text) <= room:
+        return _tagged(path, text)
     lines = text.split("\n")
+    if not (body := parse_or_nothing(text).body if path.endswith((".py", ".pyi")) else []):
+        around = [(max(1, n - 4), min(len(lines), n + 8)) for n in _lines_naming(lines, names[:3], (1, len(lines)))]
+        return _tagged(path, _joined(lines, around, room) if around else cut(text, room), partial=True)
     defined = [node for node in body if isinstance(node, Definition)]
-    named = [node for name in dict.fromkeys(names) for node in defined if node.name == name]
-    named += [node for node in defined if node not in named and _members(node, names)]
+    owners = {member: node for node in defined for member in _members(node, names)}
+    named = [node for name in dict.fromkeys(names) for node in (*defined, *owners) if node.name == name]
     # With nothing named, a new definition needs an example to follow.
     named = named or [node for node in defined if _length(lines, _span(node)) < 1500][-1:]
-    used = {node.id for found in named for node in ast.walk(found) if isinstance(node, ast.Name)}
+    whole = [node for node in named if not isinstance(node, ast.ClassDef) or _length(lines, _span(node)) <= _WHOLE_CLASS]
+    used = {node.id for found in whole for node in ast.walk(found) if isinstance(node, ast.Name)}
     helpers = [_span(node) for name, node in units(body) if name in used and not isinstance(node, ast.ClassDef)]
     spans = [
-        *(span for node in named[:2] for span in _spans(node, lines, names)),
+        *((owners[node].lineno, owners[node].lineno) for node in whole if node in owners),
+        *map(_span, whole[:2]),
         *_imports(body),
-        *_exports(body),
-        *(span for node in named[2:] for span in _spans(node, lines, names)),
-        *(span for span in helpers if _length(lines, span) < 700),
+        *_exports(body, lines, names),
+        *(span for span in helpers if _length(lines, span) < 200),
+        *map(_span, whole[2:]),
+        *(span for node in named if node not in whole for span in _skeleton(node)),
+        *(span for span in helpers if _length(lines, span) < 900),
     ]
     others = listed(dict.fromkeys(node.name for node in defined if node.name[0] != "_"), max(10, room // 300))
     return _tagged(path, f"{_joined(lines, spans, room)}\n[defined here: {others}]", partial=True)
@@ -57,14 +64,15 @@ def _members(node: Definition, names: Collection[str]) -> list[Definition]:
     return [member for member in inner if isinstance(member, Definition) and member.name in names]
 
 
-def _spans(node: Definition, lines: list[str], names: Collection[str]) -> Iterator[Span]:
-    if not isinstance(node, ast.ClassDef) or _length(lines, _span(node)) <= _WHOLE_DEFINITION:
-        yield _span(node)
-        return
+def _skeleton(node: Definition) -> Iterator[Span]:
     yield first_line(node), node.body[0].lineno
-    yield from map(_span, _members(node, names))
-    yield from map(_span, _members(node, ["__init__"]))
     yield from ((member.lineno, member.lineno) for member in node.body if isinstance(member, Definition))
+    yield from map(_span, _members(node, ["__init__"]))
+
+
+def _lines_naming(lines: list[str], names: Sequence[str], span: Span) -> list[int]:
+    numbers = range(span[0], span[1] + 1)
+    return [n for name in names for n in numbers if name in lines[n - 1] and mentions(lines[n - 1], name)]
 
 
 def _imports(body: list[ast.stmt]) -> list[Span]:
@@ -72,10 +80,11 @@ def _imports(body: list[ast.stmt]) -> list[Span]:
     return [(imports[0][0], min(imports[-1][1], imports[0][0] + 60))] if imports else []
 
 
-def _exports(body: list[ast.stmt]) -> list[Span]:
-    """Of a long `__all__`, the two ends."""
-    spans = [_span(node) for name, node in units(body) if name == "__all__"]
-    return [end for first, last in spans for end in ((first, min(first + 4, last)), (max(first, last - 4), last))]
+def _exports(body: list[ast.stmt], lines: list[str], names: Sequence[str]) -> Iterator[Span]:
+    """Of a long `__all__`, the two ends and the neighbours of these names."""
+    for first, last in (_span(node) for name, node in units(body) if name == "__all__"):
+        for middle in (first, last, *_lines_naming(lines, names[:4], (first, last))):
+            yield max(first, middle - 3), min(last, middle + 3)
 
 
 def _span(node: ast.stmt) -> Span:
@@ -95,8 +104,10 @@ def _joined(lines: list[str], spans: list[Span], room: int) -> str:
     chosen: set[int] = set()
     for first, last in spans:
         for number in range(first, last + 1):
-            room -= 0 if number in chosen else len(lines[number - 1]) + 1
-            if room > 0:
+            if number not in chosen:
+                if len(lines[number - 1]) >= room:
+                    break
+                room -= len(lines[number - 1]) + 1
                 chosen.add(number)
     shown, previous = [], 0
     for number in [*sorted(chosen), len(lines) + 1]:

@@ -19,7 +19,7 @@ _PATH = re.compile(r"[\w.-]*/[\w./-]+\w|[\w.-]+\.(?:pyi?|toml|cfg|md|rst|json|tx
 _CODE_LIKE = re.compile(r"`(\w+)|(\w+)(?=[(`]|\.\w)|(?<=\w\.)(\w+)|(\w*(?:_|[a-z][A-Z])\w*)|(?<=[a-z,] )([A-Z][a-z]+\b)")
 _DEFINITION = re.compile(r"^(?:async def|def|class) ([A-Za-z]\w*)", re.MULTILINE)
 _TINY_PROJECT = 12
-_MOST_FILES = 5
+_MOST_FILES = 6
 
 
 def names_in(text: str) -> list[str]:
@@ -91,13 +91,14 @@ class Relevance:
         return scores
 
     def subjects(self, names: list[str], near: list[str]) -> list[str]:
-        """The named definitions and, for the first name that is new, the one most like it, as a model to follow."""
+        """The named definitions and, for the first name that is new, those most like it, as models to follow."""
         texts = [self.read(path) for path in near if not TEST_LIKE.search(path)]
         known = [name for name in names if any(re.search(rf"(def|class) {name}\b", text) for text in texts)]
         new = [name for name in names[:3] if name not in known and not any(name in path for path in near)]
         defined = _DEFINITION.findall(texts[0]) if texts else []
-        siblings = difflib.get_close_matches(new[0], defined, n=1, cutoff=0.4) if new else []
-        return [*new[:1], *siblings, *known][:8]
+        siblings = difflib.get_close_matches(new[0], defined, n=3, cutoff=0.4) if new else []
+        parts = set(new[0].split("_")) if new else set()
+        return [*new[:1], *siblings[:1], *known, *(name for name in siblings[1:] if parts & set(name.split("_")))][:8]
 
     def sample_test(self, subjects: list[str], near: list[str]) -> str | None:
         """The test file that says most about these names, earlier ones counting for more."""

@@ -8,7 +8,7 @@ from ..kernel.journal import Event
 from ..runner.protocol import function_of
 from ..text import count, headline, listed, mentions
 
-_REQUIREMENT = re.compile(r"^[\s*`|-]*(R\d+)\b[\s*`:.)|-]*(.*)$", re.MULTILINE)
+_REQUIREMENT = re.compile(r"^[\s*`|-]*(R\d+)\b[*`]*[\s*:.)|-]*(.*)$", re.MULTILINE)
 _GATHERED = ("flaky", "dispute", "covers", "held_out")
 
 

@@ -31,23 +31,25 @@ class Mutant:
     path: str
     node: ast.expr | ast.stmt
     replacement: str
+    line: str
 
     def source(self, text: str) -> str:
         return _replaced(text, self.node, self.replacement)
 
     def __str__(self) -> str:
         old, new = (headline(text, 80) for text in (ast.unparse(self.node), self.replacement))
-        return f"{self.path}:{self.node.lineno}: `{old}` became `{new}`"
+        return f"{self.path}:{self.node.lineno}: `{old}` became `{new}`" + f" in `{self.line}`" * (old != self.line)
 
 
 def mutants(change: Change, paths: Iterable[str]) -> list[Mutant]:
     """One of each line first, so that a short time is spread over the whole change."""
     by_line: dict[tuple[str, int], list[Mutant]] = {}
     for path in paths:
-        changed = set(change.lines[path])
+        changed, lines = set(change.lines[path]), change.texts[path][1].split("\n")
         for node in _walk(units.parse_or_nothing(change.texts[path][1]), changed):
             if isinstance(node, ast.expr | ast.stmt) and node.lineno in changed:
-                by_line.setdefault((path, node.lineno), []).extend(Mutant(path, node, text) for text in _variants(node))
+                line = headline(lines[node.lineno - 1], 80)
+                by_line.setdefault((path, node.lineno), []).extend(Mutant(path, node, text, line) for text in _variants(node))
     return [mutant for row in itertools.zip_longest(*by_line.values()) for mutant in row if mutant]
 
 

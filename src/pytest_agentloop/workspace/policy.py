@@ -166,6 +166,8 @@ class Policy:
             raise Refused(f"This time, only add: {listed(altered)} in {path} must stay as it is.")
         origin = self._tree.origin(path)
         difference = units.compare(form.text_or_nothing(path, origin), source)
+        if taken := [name for name in difference.doubled if "test" in name.lower().rpartition("::")[2]]:
+            raise Refused(f"{path} would define {listed(taken)} twice, so that only one would run. Choose a new name.")
         steering = [name for name in difference.steering if origin or conftest or name == "pytest_plugins"]
         if conftest:
             steering += [

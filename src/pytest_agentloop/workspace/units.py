@@ -25,6 +25,7 @@ class Difference:
     altered: list[str]
     steering: list[str]
     unimported: list[str]
+    doubled: list[str]
 
 
 @lru_cache(maxsize=16)
@@ -108,4 +109,6 @@ def compare(old_source: str, new_source: str) -> Difference:
     unimported = [
         name for name in altered if name not in new and isinstance(old[name][0][0], ast.Import | ast.ImportFrom)
     ]
-    return Difference(added, altered, steering, unimported)
+    defined = (name for name, nodes in new.items() if isinstance(nodes[-1][0], Definition))
+    doubled = [name for name in defined if len(new[name]) > max(1, len(old.get(name, [])))]
+    return Difference(added, altered, steering, unimported, doubled)
