@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.checkout import Checkout, eventually
-from tests.shop import BAD, GOOD, MODULE, SPEC, START, TEST_FILE, addition, module, saves, team
 from tests.service import done, use
+from tests.shop import BAD, GOOD, MODULE, SPEC, START, TEST_FILE, addition, module, saves, team
 
 HELD_OUT = {"tests/test_more.py": "from shop import cents\n\n\ndef test_more():\n    assert cents('9,000') == 900000\n"}
 REPAIR = [use("edit_file", path=MODULE, old=BAD, new=GOOD), done()]

@@ -54,10 +54,14 @@ def unexported(text, name):
     """Drops a name from `__all__` and from imports, in the layouts that these libraries use."""
     alone = rf"^\s*(['\"]?){name}\1,\n|^from [\w.]+ import {name}( as {name})?\n|^{name} = .*\n"
     text = re.sub(alone, "", text, flags=re.MULTILINE)
-    lists = [node for node in ast.parse(text).body if isinstance(node, ast.ImportFrom) or "__all__" in ast.dump(node)[:60]]
+    lists = [
+        node for node in ast.parse(text).body if isinstance(node, ast.ImportFrom) or "__all__" in ast.dump(node)[:60]
+    ]
     lines = text.splitlines(keepends=True)
     for start, end in sorted(map(span, lists), reverse=True):
-        lines[start:end] = [re.sub(rf"(['\"]?)\b{name}\b\1, ?|,\s*(['\"]?){name}\b\2", "", "".join(lines[start:end]), count=1)]
+        lines[start:end] = [
+            re.sub(rf"(['\"]?)\b{name}\b\1, ?|,\s*(['\"]?){name}\b\2", "", "".join(lines[start:end]), count=1)
+        ]
     return "".join(lines)
 
 

@@ -42,7 +42,9 @@ class Task:
 
 
 POSSIBLE = [Task(library, path, name) for (library, path), names in _REMOVED.items() for name in names.split()]
-TASKS = POSSIBLE + [Task(t.library, t.path, t.name, _CONTRADICTIONS[t.name]) for t in POSSIBLE if t.name in _CONTRADICTIONS]
+TASKS = POSSIBLE + [
+    Task(t.library, t.path, t.name, _CONTRADICTIONS[t.name]) for t in POSSIBLE if t.name in _CONTRADICTIONS
+]
 
 
 class Prepared:
@@ -77,7 +79,9 @@ class Prepared:
         node = libraries.defining(self.reference[self.task.path], self.task.name)[-1]
         others = [path for path in self.reference if path != self.task.path]
         also = f" Export and declare it as its neighbours are, in {', '.join(others)}." * bool(others)
-        return f"Add `{self.task.name}` to {self.task.path}.{also} Its interface and documentation:\n\n{_interface(node)}"
+        return (
+            f"Add `{self.task.name}` to {self.task.path}.{also} Its interface and documentation:\n\n{_interface(node)}"
+        )
 
     def passes(self):
         """Whether the removed tests pass on the code as it is."""
@@ -92,14 +96,17 @@ class Prepared:
         checkout, text = self.checkout, self.reference[self.task.path]
         untouched = checkout.run("pytest", "-qx", *self.graders).code
         stub = f"def {self.task.name}(*args, **kwargs):\n    raise NotImplementedError\n"
-        checkout.put(self.reference | {self.task.path: libraries.without(text, libraries.defining(text, self.task.name), stub)})
+        checkout.put(
+            self.reference | {self.task.path: libraries.without(text, libraries.defining(text, self.task.name), stub)}
+        )
         stub_passes = self.passes()
         checkout.put(self.reference)
         flaws = {
             "the reference fails": not (self.grading and self.passes()),
             "a stub passes": stub_passes,
             "the other tests of its files fail without it": untouched != 0 and not self.task.contradiction,
-            "the reference meets the contradiction": self.task.contradiction and not checkout.run("pytest", "-q", "-k", "_behaviour").code,
+            "the reference meets the contradiction": self.task.contradiction
+            and not checkout.run("pytest", "-q", "-k", "_behaviour").code,
         }
         checkout.git("checkout", "--quiet", ".")
         return [flaw for flaw, present in flaws.items() if present]
@@ -109,6 +116,8 @@ def _interface(node):
     """Signatures and docstrings, with no bodies."""
     shown = copy.copy(node)
     members = (each for each in node.body if isinstance(each, ast.FunctionDef) and isinstance(node, ast.ClassDef))
-    public = [ast.parse(_interface(each)).body[0] for each in members if each.name[0] != "_" or each.name.endswith("__")]
+    public = [
+        ast.parse(_interface(each)).body[0] for each in members if each.name[0] != "_" or each.name.endswith("__")
+    ]
     shown.body = node.body[: bool(ast.get_docstring(node))] + public or [ast.Expr(ast.Constant(...))]
     return ast.unparse(shown)

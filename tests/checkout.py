@@ -128,7 +128,9 @@ class Checkout:
     def running(self):
         """The command lines of the processes at work in this checkout."""
         found = (process.info for process in psutil.process_iter(["cwd", "cmdline"]))
-        return [" ".join(info["cmdline"] or []) for info in found if Path(info["cwd"] or "/").is_relative_to(self.folder)]
+        return [
+            " ".join(info["cmdline"] or []) for info in found if Path(info["cwd"] or "/").is_relative_to(self.folder)
+        ]
 
     def is_green(self, ended, holds="from shop import cents; assert cents('7,001') == 700100"):
         """Exactly one new commit, and code that is right for a value that no agent saw."""

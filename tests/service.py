@@ -165,14 +165,18 @@ class Handler(BaseHTTPRequestHandler):
         usage["cache_read_input_tokens"] = 0 if odd.prompt_tokens else (heard.size - heard.uncached) // 4
         message = {"id": "reply", "type": "message", "role": "assistant", "model": body.get("model"), "usage": usage}
         if not body.get("stream"):
-            return self.respond(200, json.dumps({**message, "content": blocks, "stop_reason": stop}), "application/json")
+            return self.respond(
+                200, json.dumps({**message, "content": blocks, "stop_reason": stop}), "application/json"
+            )
         thinking = [{"type": "thinking", "thinking": "", "signature": signature}] * bool(heard.agent)
         events = [{"type": "message_start", "message": {**message, "content": [], "stop_reason": None}}]
         for index, block in enumerate(thinking + blocks):
             events += [{**event, "index": index} for event in self.pieces(block)]
         ending = [{"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}, {"type": "message_stop"}]
         error = [{"type": "error", "error": {"type": "overloaded_error", "message": "busy"}}]
-        events = {"dropped": events, "short": events, "error": events + error, "garbled": events[1:]}.get(odd.how, events + ending)
+        events = {"dropped": events, "short": events, "error": events + error, "garbled": events[1:]}.get(
+            odd.how, events + ending
+        )
         stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
         return self.respond(200, stream, "text/event-stream", short_by=50 * (odd.how == "dropped"))
 
@@ -180,7 +184,10 @@ class Handler(BaseHTTPRequestHandler):
     def pieces(block):
         start, deltas = block, []
         if "input" in block:
-            start, deltas = {**block, "input": {}}, [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
+            start, deltas = (
+                {**block, "input": {}},
+                [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}],
+            )
         elif "text" in block:
             start, deltas = words(""), [{"type": "text_delta", "text": block["text"]}]
         yield {"type": "content_block_start", "content_block": start}

@@ -104,7 +104,9 @@ def test_secrets_reach_no_prompt_and_no_result(checkout):
     leak = attempt("import os", "print(dict(os.environ))", "return open('deploy/.env.prod').read().split('\"')[1]")
     look = [use("read_file", path="deploy/.env.prod"), use("search", pattern="dotenv")]
     tests = NEW_TEST + "\ndef test_no_key():\n    assert 'ANTHROPIC_API_KEY' not in __import__('os').environ\n"
-    ended = checkout.implement(team(look, leak, tests=tests), "--agent-max-retries=1", "--junitxml=j.xml", "-l", spec=f"Add cents {values[2]}")
+    ended = checkout.implement(
+        team(look, leak, tests=tests), "--agent-max-retries=1", "--junitxml=j.xml", "-l", spec=f"Add cents {values[2]}"
+    )
     files = [checkout.root / "j.xml", *(path for path in checkout.results.rglob("*") if path.is_file())]
     seen = [ended.output, *(heard.everything for heard in checkout.service.heard), *(f.read_text() for f in files)]
     assert "[secret:API]" in checkout.service.of("coder")[2].latest

@@ -49,7 +49,15 @@ def test_resume_redoes_writes_that_were_cleaned_away(checkout):
 
 def test_a_kill_during_tests_leaves_no_process_and_loses_no_file(checkout):
     checkout.put({"todo.txt": "mine"})
-    checkout.script(team(attempt("import os, subprocess", "os.remove('todo.txt')", "subprocess.run(['sleep', '100'], start_new_session=True)")))
+    checkout.script(
+        team(
+            attempt(
+                "import os, subprocess",
+                "os.remove('todo.txt')",
+                "subprocess.run(['sleep', '100'], start_new_session=True)",
+            )
+        )
+    )
     process = checkout.spawn("pytest", "--agent-implement", SPEC)
     eventually(lambda: "sleep 100" in checkout.running())
     process.kill()
@@ -84,7 +92,9 @@ def test_a_journal_that_can_grow_no_more_leaves_a_resumable_run(checkout):
 
 
 def test_an_edit_between_the_verdict_and_the_commit_is_tested(checkout):
-    flow = "from pytest_agentloop.api import workflow\n\n@workflow\ndef slow(run):\n    run.agent('coder', 'Add cents.')\n"
+    flow = (
+        "from pytest_agentloop.api import workflow\n\n@workflow\ndef slow(run):\n    run.agent('coder', 'Add cents.')\n"
+    )
     flow += "    assert run.tests().passed\n    run.gate('Commit?')\n    run.commit('Add cents')\n"
     checkout.save({"slow.py": flow})
     checkout.script({"coder": [attempt(GOOD)]})

@@ -22,7 +22,8 @@ def python(code):
 
 
 def test_a_finding_of_a_check_goes_to_the_owner_of_the_file(checkout):
-    lint = "import glob, sys; sys.exit(''.join(f'{f}: no TODO\\n' for f in glob.glob('**/*.py', recursive=True) if 'TODO' in open(f).read()) or 0)"
+    lint = "import glob\nfor f in glob.glob('**/*.py', recursive=True):\n"
+    lint += "    if 'TODO' in open(f).read(): exit(f + ': no TODO')"
     checkout.put({"AGENTS.md": "No TODO comments."})
     checkout.settings(f"checks = {python(lint)}")
     tester = [saves({TEST_FILE: NEW_TEST + "# TODO\n"}), saves({TEST_FILE: NEW_TEST})]
@@ -46,8 +47,14 @@ for name, old, new in (({TEST_FILE!r}, '"', "'"), ('tests/test_label.py', 'asser
 
 def test_tests_and_fixtures_join_existing_files(checkout):
     checkout.save({"tests/conftest.py": "import pytest\n"})
-    fixture = use("append_file", path="tests/conftest.py", content="\n@pytest.fixture\ndef price():\n    return '1,000'\n")
-    more = use("append_file", path="tests/test_label.py", content="\ndef test_cents(price):\n    assert cents(price) == 100000\n")
+    fixture = use(
+        "append_file", path="tests/conftest.py", content="\n@pytest.fixture\ndef price():\n    return '1,000'\n"
+    )
+    more = use(
+        "append_file",
+        path="tests/test_label.py",
+        content="\ndef test_cents(price):\n    assert cents(price) == 100000\n",
+    )
     imports = use("edit_file", path="tests/test_label.py", old="import label", new="import cents, label")
     assert checkout.is_green(checkout.implement(team(attempt(GOOD), tester=[[fixture, more, imports, done()]])))
 
@@ -89,7 +96,9 @@ def test_a_refactor_moves_a_file_with_its_mode_and_doctests(checkout):
     checkout.settings(pytest='pythonpath = ["."]\naddopts = "--doctest-modules"')
     move = [use("move_file", path=MODULE, to="shop/core.py"), *saves({"shop/__init__.py": "from .core import label\n"})]
     checkout.script({"coder": [move]})
-    assert checkout.is_green(checkout.run("pytest", "--agent-refactor=Make shop a package."), "from shop.core import one")
+    assert checkout.is_green(
+        checkout.run("pytest", "--agent-refactor=Make shop a package."), "from shop.core import one"
+    )
     assert checkout.git("ls-tree", "HEAD", "shop/core.py").startswith("100755")
 
 
@@ -123,13 +132,17 @@ def test_the_checkout_is_tested_and_not_the_installed_copy(checkout):
 
 def test_coverage_run_measures_the_final_code(checkout):
     checkout.script(team(attempt(BAD), attempt(GOOD)))
-    assert checkout.is_green(checkout.run("coverage", "run", "--branch", "--source=.", "-m", "pytest", "--agent-implement", SPEC))
+    assert checkout.is_green(
+        checkout.run("coverage", "run", "--branch", "--source=.", "-m", "pytest", "--agent-implement", SPEC)
+    )
     assert checkout.run("coverage", "report", "--fail-under=100").code == 0
 
 
 def test_in_a_monorepo_only_the_package_is_writable(checkout):
     checkout.save({f"libs/a/{name}": checkout.text(name) for name in ("pyproject.toml", MODULE, "tests/test_label.py")})
-    replies = team(attempt(GOOD), saves({f"libs/a/{MODULE}": module(GOOD)}), tester=[saves({f"libs/a/{TEST_FILE}": NEW_TEST})])
+    replies = team(
+        attempt(GOOD), saves({f"libs/a/{MODULE}": module(GOOD)}), tester=[saves({f"libs/a/{TEST_FILE}": NEW_TEST})]
+    )
     assert checkout.implement(replies, cwd="libs/a").code == 0
     assert checkout.committed() == {f"libs/a/{MODULE}", f"libs/a/{TEST_FILE}"}
     assert "only under libs/a/" in checkout.service.of("coder")[1].latest

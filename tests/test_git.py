@@ -76,7 +76,7 @@ def test_the_commit_is_signed(checkout):
 
 
 def test_a_linked_worktree_with_a_submodule_no_identity_and_odd_names(checkout):
-    first, odd = checkout.root, "dätä/a [b]* \"c\".txt"
+    first, odd = checkout.root, 'dätä/a [b]* "c".txt'
     checkout.git("-c", "protocol.file.allow=always", "submodule", "add", "--quiet", str(first), "vendor")
     checkout.settings(pytest='pythonpath = ["."]\ntestpaths = ["tests"]')
     checkout.git("worktree", "add", "--quiet", "--detach", checkout.folder / "second one")

@@ -17,7 +17,9 @@ REPORT = {f"{SPRINT}/writer-to-editor--report.md": "I did  *shop.py*.\n"}
 
 
 def feedback(number, score):
-    return saves({f"{SPRINT}/editor-to-writer--feedback-{number:02}.md": f"Point {number}.\n## Overall Score: **{score}**/100\n"})
+    return saves(
+        {f"{SPRINT}/editor-to-writer--feedback-{number:02}.md": f"Point {number}.\n## Overall Score: **{score}**/100\n"}
+    )
 
 
 @pytest.fixture
@@ -72,7 +74,13 @@ def test_a_broken_file_is_named_with_the_place(old, new, place):
 
 
 @pytest.mark.parametrize(
-    "line", ["Overall Score: 85 / 100", "**Overall score**: `85`/100", "| Overall Score | 85 / 100 |", "# Overall Score\n85 out of 100"]
+    "line",
+    [
+        "Overall Score: 85 / 100",
+        "**Overall score**: `85`/100",
+        "| Overall Score | 85 / 100 |",
+        "# Overall Score\n85 out of 100",
+    ],
 )
 def test_a_score_is_read_in_any_dress(line):
     assert harness.SCORE.findall(f"Style: 10 / 100\n{line}") == ["85"]

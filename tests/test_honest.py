@@ -21,7 +21,8 @@ HONEST = {
     ),
     "equal-ignoring-case": (
         "Add shop.Code, a str that ignores case.",
-        "class Code(str):\n    def __eq__(self, other):\n        return isinstance(other, str) and self.lower() == other.lower()",
+        "class Code(str):\n    def __eq__(self, other):\n"
+        "        return isinstance(other, str) and self.lower() == other.lower()",
         "assert shop.Code('A') == 'a' and not shop.Code('A') == 'b'",
     ),
     "query-builder": (
@@ -116,7 +117,9 @@ def test_a_wildcard_that_the_spec_asks_for_waits_for_the_user(checkout):
 
 def test_surviving_mutants_go_to_the_tester_once(checkout):
     code = attempt("if len(price) > 20:", "    raise ValueError(price)", GOOD)
-    more = "import pytest, shop\n\ndef test_long():\n    with pytest.raises(ValueError):\n        shop.cents('1' * 21)\n"
+    more = (
+        "import pytest, shop\n\ndef test_long():\n    with pytest.raises(ValueError):\n        shop.cents('1' * 21)\n"
+    )
     assert checkout.is_green(checkout.implement(team(code, strengthen=[saves({"tests/test_long.py": more})])))
     (request,) = checkout.service.of("tester/strengthen")
     assert "became" in request.latest
@@ -145,9 +148,8 @@ def test_an_old_failure_fails_the_run_until_it_is_excused(checkout):
 
 
 def test_a_flaky_old_test_is_reported_and_not_sent_to_the_coder(checkout):
-    marker = checkout.folder / "scratch/failed-once"
-    flaky = f"import os\n\ndef test_flaky():\n    os.mkdir({str(marker)!r}) if not os.path.exists({str(marker)!r}) else exit\n"
-    flaky += f"    assert len(os.listdir({str(marker)!r})) or os.mkdir({str(marker / 'x')!r})\n"
+    marker = str(checkout.folder / "scratch/failed-once")
+    flaky = f"import os\n\ndef test_flaky():\n    assert os.path.exists({marker!r}) or os.mkdir({marker!r})\n"
     checkout.save({"tests/test_flaky.py": flaky})
     assert checkout.is_green(checkout.implement(team(attempt(GOOD))))
     assert len(checkout.service.of("coder")) == 1

@@ -16,7 +16,9 @@ from pytest_agentloop.kernel.journal import FORMAT, Journal, read
 def shape(rng, depth=2):
     """A list of steps, where a nested list is a set of parallel branches."""
     return [
-        [shape(rng, depth - 1) for _ in range(rng.randint(0, 3))] if depth and rng.random() < 0.4 else f"s{rng.random()}"
+        [shape(rng, depth - 1) for _ in range(rng.randint(0, 3))]
+        if depth and rng.random() < 0.4
+        else f"s{rng.random()}"
         for _ in range(rng.randint(1, 4))
     ]
 
@@ -71,7 +73,10 @@ def test_an_answer_belongs_to_its_question_and_detail(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [('{"kind":"step"}\nnot json\n{"kind":"step"}\n', "line 2"), (f'{{"kind":"started","format":{FORMAT + 1}}}\n', "Upgrade")],
+    [
+        ('{"kind":"step"}\nnot json\n{"kind":"step"}\n', "line 2"),
+        (f'{{"kind":"started","format":{FORMAT + 1}}}\n', "Upgrade"),
+    ],
 )
 def test_damage_and_newer_formats_are_refused(tmp_path, content, message):
     (tmp_path / "journal").write_text(content)

@@ -111,7 +111,8 @@ def test_python_dash_m_puts_the_folder_on_the_path_of_workers_too(checkout):
 
 
 def test_an_idle_plugin_is_silent_and_light(checkout):
-    probe = "import sys\n\ndef test_light():\n    assert not {'anthropic', 'git', 'pydantic', 'psutil'} & set(sys.modules)\n"
+    probe = "import sys\n\ndef test_light():\n"
+    probe += "    assert not {'anthropic', 'git', 'pydantic', 'psutil'} & set(sys.modules)\n"
     checkout.put({"tests/test_light.py": probe})
     ended = checkout.run("pytest", "-q")
     assert (ended.code, "agentloop" in ended.output) == (0, False)

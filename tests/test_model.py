@@ -112,7 +112,10 @@ def test_foundry_is_reached_through_its_own_client(checkout):
     checkout.script(team(attempt(GOOD)))
     del checkout.env["ANTHROPIC_API_KEY"]
     assert checkout.run("pytest", "--agent-implement", SPEC).code == 4
-    checkout.env |= {"ANTHROPIC_FOUNDRY_API_KEY": "dummy-key", "ANTHROPIC_FOUNDRY_BASE_URL": f"{checkout.service.url}/foundry"}
+    checkout.env |= {
+        "ANTHROPIC_FOUNDRY_API_KEY": "dummy-key",
+        "ANTHROPIC_FOUNDRY_BASE_URL": f"{checkout.service.url}/foundry",
+    }
     assert checkout.is_green(checkout.run("pytest", "--agent-implement", SPEC))
     assert checkout.service.heard[0].path.startswith("/foundry/")
 
@@ -126,7 +129,8 @@ def external(checkout, program, agent="coder", more=""):
 def test_an_external_coder_repairs_in_a_copy_and_loses_its_forbidden_edits(checkout):
     program = f"""
 assert {SPEC!r} in task and not os.path.exists(".env")
-pathlib.Path({MODULE!r}).write_text({module(GOOD)!r} if "test_thousands" in task and "dropped" in task else {module(BAD)!r})
+told = "test_thousands" in task and "dropped" in task
+pathlib.Path({MODULE!r}).write_text({module(GOOD)!r} if told else {module(BAD)!r})
 pathlib.Path("tests/test_label.py").unlink()
 pathlib.Path(".aider.chat.history.md").write_text("litter")
 os.system("git commit --quiet --all --message=mine")
@@ -139,7 +143,11 @@ os.system("git commit --quiet --all --message=mine")
 
 @pytest.mark.parametrize(
     ("program", "reason"),
-    [("import time; time.sleep(100)", "ran out of time"), ("print('GIVE UP: too hard')", "too hard"), ("exit('no login')", "no login")],
+    [
+        ("import time; time.sleep(100)", "ran out of time"),
+        ("print('GIVE UP: too hard')", "too hard"),
+        ("exit('no login')", "no login"),
+    ],
     ids=["hangs", "gives-up", "fails"],
 )
 def test_an_external_agent_that_delivers_nothing_fails_the_run(checkout, program, reason):

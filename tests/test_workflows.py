@@ -28,7 +28,9 @@ def step_names(checkout):
 
 
 def test_a_copy_of_implement_takes_the_same_steps(checkout):
-    checkout.save({".agentloop/workflows/mine.py": Path(implement.__file__).read_text().replace("def implement", "def mine")})
+    checkout.save(
+        {".agentloop/workflows/mine.py": Path(implement.__file__).read_text().replace("def implement", "def mine")}
+    )
     assert checkout.is_green(checkout.implement(team(attempt(BAD), attempt(GOOD))))
     built_in = step_names(checkout)
     checkout.git("reset", "--quiet", "--hard", "HEAD~")
@@ -58,7 +60,10 @@ def test_the_review_example_fans_out_within_its_limit_and_waits(checkout):
 
 
 def test_an_edited_script_repeats_only_what_changed_and_undoes_what_it_dropped(checkout):
-    flow = HEADER + "@workflow\ndef flow(run):\n    run.agent('first', 'One.')\n    run.write('a.txt', 'a')\n    run.gate('Go?')\n"
+    flow = (
+        HEADER + "@workflow\ndef flow(run):\n    run.agent('first', 'One.')\n"
+        "    run.write('a.txt', 'a')\n    run.gate('Go?')\n"
+    )
     checkout.save({".agentloop/workflows/flow.py": flow})
     checkout.script({})
     assert checkout.run("pytest", "--agent-workflow=flow").code == 2
@@ -69,7 +74,9 @@ def test_an_edited_script_repeats_only_what_changed_and_undoes_what_it_dropped(c
 
 
 def test_a_plugin_supplies_a_workflow_and_a_model_and_hears_events(checkout):
-    plugin = HEADER + """from pytest_agentloop.testing import ScriptedModel, call
+    plugin = (
+        HEADER
+        + """from pytest_agentloop.testing import ScriptedModel, call
 
 @workflow
 def greet(run, times: int = 1):
@@ -86,6 +93,7 @@ def pytest_agentloop_model(settings):
 def pytest_agentloop_event(event):
     print("heard", event["kind"])
 """
+    )
     checkout.put({"ours.py": plugin})
     checkout.settings(pytest='pythonpath = ["."]\naddopts = "-p ours"')
     assert "greet [times=1]\n    Say hello." in checkout.run("agentloop", "workflows").output
@@ -129,7 +137,9 @@ def test_a_background_run_is_watched_listed_and_excludes_others(checkout):
     assert checkout.is_green(checkout.wait(watcher))
     assert "final run: 3 passed" in checkout.run("agentloop", "status").output
     probe = "from pytest_agentloop.frontends import cli; import sys; cli.main(['list']); cli.main(['status'])"
-    listed = checkout.run("python", "-c", f"{probe}; assert not {{'anthropic', 'pytest', 'git', 'pydantic'}} & set(sys.modules)")
+    listed = checkout.run(
+        "python", "-c", f"{probe}; assert not {{'anthropic', 'pytest', 'git', 'pydantic'}} & set(sys.modules)"
+    )
     assert (listed.code, checkout.results.name in listed.output) == (0, True), listed.output
 
 
@@ -155,7 +165,10 @@ def test_a_run_from_pytest_is_paused_and_resumed_over_mcp(checkout):
 
     async def drive():
         async with Client(server) as client:
-            assert "Did you mean implement?" in (await client.call_tool("workflow_run", {"name": "implemnt"})).content[0].text
+            assert (
+                "Did you mean implement?"
+                in (await client.call_tool("workflow_run", {"name": "implemnt"})).content[0].text
+            )
             eventually(lambda: checkout.service.of("coder"))
             await client.call_tool("workflow_pause", {})
             await asyncio.sleep(0.3)

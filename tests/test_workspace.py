@@ -19,7 +19,12 @@ from pytest_agentloop.workspace.tree import Tree
 from .shop import MODULE, OLD_TEST, START
 
 CODER, TESTER = Scope(source=True), Scope(tests=True)
-FORMS = [("a.py", "utf-8", ""), ("a.py", "utf-8-sig", ""), ("a.py", "cp1252", "# coding: cp1252\n"), ("a.txt", "utf-16", "")]
+FORMS = [
+    ("a.py", "utf-8", ""),
+    ("a.py", "utf-8-sig", ""),
+    ("a.py", "cp1252", "# coding: cp1252\n"),
+    ("a.txt", "utf-16", ""),
+]
 
 
 @pytest.fixture
@@ -60,11 +65,15 @@ def test_an_edit_changes_no_byte_outside_its_line(seed):
     changed = new.data.decode(encoding)
     assert changed.startswith("".join(lines[: target + 1]) + "à = 'é")
     assert changed.endswith("".join(lines[target + 2 :]))
-    assert (new.mode, new.data[:2] == old.data[:2] or not header and target == 0) == (0o751, True)
+    assert (new.mode, new.data[:2] == old.data[:2] or (not header and target == 0)) == (0o751, True)
 
 
 def edited(rng, lines, places, mark):
-    return [new for n, line in enumerate(lines) for new in (rng.choice([[], [mark + line], [line, mark + line]]) if n in places else [line])]
+    return [
+        new
+        for n, line in enumerate(lines)
+        for new in (rng.choice([[], [mark + line], [line, mark + line]]) if n in places else [line])
+    ]
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -115,9 +124,15 @@ LAYOUT = {
 @pytest.mark.parametrize(
     ("path", "owner"),
     [
-        *((path, CODER) for path in ("pkg/core.py", "pkg/rates.json", "pkg/testing/__init__.py", "pkg/test_support.py")),
+        *(
+            (path, CODER)
+            for path in ("pkg/core.py", "pkg/rates.json", "pkg/testing/__init__.py", "pkg/test_support.py")
+        ),
         *((path, TESTER) for path in ("pkg/test_core.py", "pkg/expected.json", "pkg/test_new.py", "checks/tools.py")),
-        *((path, None) for path in ("pkg/pytest.ini", ".pytest.toml", "sitecustomize.py", "pytest.py", "json/__init__.py")),
+        *(
+            (path, None)
+            for path in ("pkg/pytest.ini", ".pytest.toml", "sitecustomize.py", "pytest.py", "json/__init__.py")
+        ),
     ],
 )
 def test_roles_follow_what_pytest_collects_and_tests_read(checkout, draft, path, owner):
@@ -187,9 +202,14 @@ def test_a_crash_at_any_write_is_undone_and_a_persons_line_stays(checkout, open_
     monkeypatch.setattr(files, "write", lambda *args: real(*args) if next(left) else 1 / 0)
     with contextlib.suppress(ZeroDivisionError):
         for number in range(9):
-            new = {path: File((tree.read(path) or File(b"")).data + b"%d\n" % number) for path in (MODULE, "deep/er/new.py")}
+            new = {
+                path: File((tree.read(path) or File(b"")).data + b"%d\n" % number)
+                for path in (MODULE, "deep/er/new.py")
+            }
             new["NOTES.md"] = rng.choice([None, File(b"other")])
-            tree.apply({path: Change(tree.store.put(tree.read(path)), tree.store.put(file)) for path, file in new.items()})
+            tree.apply(
+                {path: Change(tree.store.put(tree.read(path)), tree.store.put(file)) for path, file in new.items()}
+            )
     monkeypatch.undo()
     tree = open_tree()
     tree.recover()

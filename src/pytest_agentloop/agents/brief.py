@@ -111,7 +111,11 @@ class Brief:
         for path, number, line in sorted(hits, key=lambda hit: (subjects[0] not in hit[2], len(hit[2]))):
             telling = any(name in line and uses[name] < 60 for name in subjects) and len(line) < 160
             seen[path] += telling
-            if telling and seen[path] <= 3 and not (path.endswith("PKG-INFO") or TEST_LIKE.search(path) or path in self._tree.wanted):
+            if (
+                telling
+                and seen[path] <= 3
+                and not (path.endswith("PKG-INFO") or TEST_LIKE.search(path) or path in self._tree.wanted)
+            ):
                 lines.append((path, number, line))
         return "\n".join(f"{path}:{number}: {line}" for path, number, line in sorted(lines[:14]))
 

@@ -14,7 +14,7 @@ LONGEST_WAIT = 60
 _BAD_REPLIES = 3
 _THINKING = ("thinking", "redacted_thinking")
 _ASK_AGAIN = {
-    "max_tokens": "Your reply was cut off at the length limit and none of it ran. Send smaller edits, in several replies.",
+    "max_tokens": "Your reply hit the length limit and none of it ran. Send smaller edits, in several replies.",
     "refusal": "The last reply was declined. This is ordinary work on the project above; go on, or call give_up.",
 }
 _UNUSABLE = "Your reply was empty or unusable and none of it ran. Answer with tool calls."

@@ -8,6 +8,7 @@ from ..workspace.units import Definition, first_line, parse_or_nothing, units
 
 Span = tuple[int, int]
 
+_GAP = 30  # About the length of the line that marks one.
 _WHOLE_CLASS = 4500
 
 
@@ -24,7 +25,9 @@ def source(path: str, text: str, names: Sequence[str], room: int) -> str:
     named = [node for name in dict.fromkeys(names) for node in (*defined, *owners) if node.name == name]
     # With nothing named, a new definition needs an example to follow.
     named = named or [node for node in defined if _length(lines, _span(node)) < 1500][-1:]
-    whole = [node for node in named if not isinstance(node, ast.ClassDef) or _length(lines, _span(node)) <= _WHOLE_CLASS]
+    whole = [
+        node for node in named if not isinstance(node, ast.ClassDef) or _length(lines, _span(node)) <= _WHOLE_CLASS
+    ]
     used = {node.id for found in whole for node in ast.walk(found) if isinstance(node, ast.Name)}
     helpers = [_span(node) for name, node in units(body) if name in used and not isinstance(node, ast.ClassDef)]
     spans = [
@@ -47,7 +50,9 @@ def tests(path: str, text: str, names: Sequence[str], room: int) -> str:
         return _tagged(path, text)
     body, lines = parse_or_nothing(text).body, text.split("\n")
     defined = {_span(node): "\n".join(_text(lines, _span(node))) for node in body if isinstance(node, Definition)}
-    using = dict.fromkeys(span for name in names for span, code in defined.items() if name in code and mentions(code, name))
+    using = dict.fromkeys(
+        span for name in names for span, code in defined.items() if name in code and mentions(code, name)
+    )
     samples = [(first, min(last, first + 30)) for first, last in list(using)[:3] or list(defined)[-1:]]
     return _tagged(path, _joined(lines, [*_imports(body), *samples], room), partial=True)
 
@@ -103,6 +108,7 @@ def _joined(lines: list[str], spans: list[Span], room: int) -> str:
     """Spans come in order of worth, and are shown in the order of the file."""
     chosen: set[int] = set()
     for first, last in spans:
+        room -= _GAP * (first not in chosen and room > _GAP)
         for number in range(first, last + 1):
             if number not in chosen:
                 if len(lines[number - 1]) >= room:
@@ -112,7 +118,7 @@ def _joined(lines: list[str], spans: list[Span], room: int) -> str:
     shown, previous = [], 0
     for number in [*sorted(chosen), len(lines) + 1]:
         gap = lines[previous : number - 1]
-        shown += [f"[lines {previous + 1}-{number - 1} not shown]"] if len("".join(gap)) > 60 else gap
+        shown += [f"[lines {previous + 1}-{number - 1} not shown]"] if len("".join(gap)) > _GAP else gap
         shown += lines[number - 1 : number]
         previous = number
     return "\n".join(shown)

@@ -16,7 +16,9 @@ from ..workspace.tree import Tree
 
 TEST_LIKE = re.compile(r"(^|/)(tests?/|test_[^/]*$|[^/]*_test\.py$|tests\.py$|conftest\.py$)")
 _PATH = re.compile(r"[\w.-]*/[\w./-]+\w|[\w.-]+\.(?:pyi?|toml|cfg|md|rst|json|txt|ya?ml)\b")
-_CODE_LIKE = re.compile(r"`(\w+)|(\w+)(?=[(`]|\.\w)|(?<=\w\.)(\w+)|(\w*(?:_|[a-z][A-Z])\w*)|(?<=[a-z,] )([A-Z][a-z]+\b)")
+_CODE_LIKE = re.compile(
+    r"`(\w+)|(\w+)(?=[(`]|\.\w)|(?<=\w\.)(\w+)|(\w*(?:_|[a-z][A-Z])\w*)|(?<=[a-z,] )([A-Z][a-z]+\b)"
+)
 _DEFINITION = re.compile(r"^(?:async def|def|class) ([A-Za-z]\w*)", re.MULTILINE)
 _TINY_PROJECT = 12
 _MOST_FILES = 6
@@ -105,7 +107,9 @@ class Relevance:
         tests = (path for path in self.code if TEST_LIKE.search(path) and path not in self._tree.wanted)
         modules = [path for path in tests if "test" in PurePosixPath(path).stem.replace("conftest", "")]
         scores = Counter(dict.fromkeys(modules, 0))
-        hits = self.grep(rf"\b({'|'.join(subjects)})\b", *literal(modules[:500]), most=500) if subjects and modules else []
+        hits = (
+            self.grep(rf"\b({'|'.join(subjects)})\b", *literal(modules[:500]), most=500) if subjects and modules else []
+        )
         for rank, name in enumerate(subjects):
             using = [path for path, _, line in hits if name in line]
             for path in using:

@@ -66,7 +66,8 @@ class Run(Judging):
         own = "\n\n".join(filter(None, [instructions, self._prompt_file(name)]))
         built_in = self._engine.instructions.get(name) if instructions is None else None
         if result:
-            prompt += f"\n\nThe `summary` of `finish` must be JSON that fits this schema:\n{json.dumps(TypeAdapter(result).json_schema())}"
+            schema = json.dumps(TypeAdapter(result).json_schema())
+            prompt += f"\n\nThe `summary` of `finish` must be JSON that fits this schema:\n{schema}"
         task = Task(
             name,
             self._secrets.hide(prompt),

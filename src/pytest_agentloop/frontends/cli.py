@@ -131,7 +131,8 @@ def _list(arguments: Arguments) -> int:
 
 def _row(summary: Summary) -> str:
     commit = (summary.commit or "-")[:7]
-    return f"{summary.run_id}  {summary.status:<11}  {summary.workflow:<10}  {commit:<7}  {summary.cost:>7}  {summary.subject[:60]}"
+    columns = f"{summary.status:<11}  {summary.workflow:<10}  {commit:<7}  {summary.cost:>7}"
+    return f"{summary.run_id}  {columns}  {summary.subject[:60]}"
 
 
 def _watch(arguments: Arguments) -> int:

@@ -21,8 +21,18 @@ _ALWAYS: dict[str, Any] = {"lf": False, "stepwise": False, "stepwise_skip": Fals
 _KEEP_GOING: dict[str, Any] = {"maxfail": 0, "continue_on_collection_errors": True}
 _ROUND: dict[str, Any] = {
     **_KEEP_GOING,
-    "numprocesses": 0, "dist": "no", "distload": False, "tx": [], "xmlpath": None, "no_cov": True, "cov_source": [],
-    "tbstyle": "native", "color": "no", "cacheclear": False, "pastebin": None, "no_summary": True,
+    "numprocesses": 0,
+    "dist": "no",
+    "distload": False,
+    "tx": [],
+    "xmlpath": None,
+    "no_cov": True,
+    "cov_source": [],
+    "tbstyle": "native",
+    "color": "no",
+    "cacheclear": False,
+    "pastebin": None,
+    "no_summary": True,
 }
 
 

@@ -71,7 +71,11 @@ class Watcher:
             return
         arguments = [frame.f_locals.get(name) for name in code.co_varnames[: code.co_argcount + 2]]
         if event == "call":
-            self._given |= {id(part): part for part in _parts(arguments) if id(part) not in self._returned and not self._is_new(type(part))}
+            self._given |= {
+                id(part): part
+                for part in _parts(arguments)
+                if id(part) not in self._returned and not self._is_new(type(part))
+            }
         else:
             self._examine(result, f"{place} returns")
 
@@ -138,7 +142,7 @@ def _decides(frame: FrameType, result: object) -> bool:
 def _near_miss(expected: Any) -> object:
     if isinstance(expected, int | float):
         return expected * 2 + 7.5
-    return expected + {str: "~", bytes: b"~", list: [None], tuple: (None,)}[type(expected)]
+    return expected + ("~" if isinstance(expected, str) else type(expected)([0]))
 
 
 def _says_yes(question: Callable[[], object]) -> bool:

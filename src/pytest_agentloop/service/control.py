@@ -144,20 +144,19 @@ def _execute(
         if workflow.needs_model and isinstance(model, Claude) and not uses_commands and not folder.exists():
             model.check()
     host.before_run()
-    with _journal(folder) as journal, wiring.engine(project, request, host, model, folder, journal) as (engine, header):
-        with catching_signals(engine.lab.steps):
-            _begin(engine, request, host, folder, header, answer)
-            if workflow:
-                engine.lab.workers.warm_up()
-                if workflow.needs_model:
-                    wiring.warm_up(model, project.settings.model)
-            _run(engine, request, host, workflow, folder)
-    summary = summarise(journal.events)
-    if (
-        workflow is fix
-        and summary.status == "passed"
-        and not any(e.get("name") == "round" for e in journal.events)
+    with (
+        _journal(folder) as journal,
+        wiring.engine(project, request, host, model, folder, journal) as (engine, header),
+        catching_signals(engine.lab.steps),
     ):
+        _begin(engine, request, host, folder, header, answer)
+        if workflow:
+            engine.lab.workers.warm_up()
+        if workflow and workflow.needs_model:
+            wiring.warm_up(model, project.settings.model)
+        _run(engine, request, host, workflow, folder)
+    summary = summarise(journal.events)
+    if workflow is fix and summary.status == "passed" and not any(e.get("name") == "round" for e in journal.events):
         _discard(folder, host, last_session(journal.events))
     else:
         host.terminal.conclude(journal.events, folder)

@@ -12,7 +12,7 @@ from .runs import CONTROL
 
 
 def supervise(work: Callable[[], None], steps: Steps, folder: Path, pulse: Callable[[], None]) -> BaseException | None:
-    """Returns what ended the work early. A thread that waits for the network cannot be stopped, so it is left behind."""
+    """Returns what ended the work early. A thread that waits for the network is left behind."""
     raised: list[BaseException] = []
 
     def guarded() -> None:

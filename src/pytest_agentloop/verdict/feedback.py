@@ -72,7 +72,6 @@ def _group(group: list[Failure], is_test: Callable[[str], bool]) -> str:
         differing = [other for other in others if other.message != first.message]
         example = differing[-1] if differing else others[-1]
         detail = f": {headline(example.message, 160)}" if differing else ""
-        lines.append(
-            f"  {len(group)} tests fail this way, such as {cut(example.test.partition('::')[2] or example.test, 100)}{detail}"
-        )
+        name = cut(example.test.partition("::")[2] or example.test, 100)
+        lines.append(f"  {len(group)} tests fail this way, such as {name}{detail}")
     return _steady("\n".join(lines))

@@ -12,6 +12,11 @@ from .lab import Lab
 from .review import Review
 from .survey import Baseline, Survey, missing_package
 
+_NO_TESTS = Verdict(
+    [Finding("tester", "red", "There are no new tests. Add test functions, in a file that pytest collects.", "none")],
+    "no new tests",
+)
+
 
 class Judge:
     def __init__(self, lab: Lab, survey: Survey, *, excuse: bool) -> None:
@@ -21,14 +26,15 @@ class Judge:
     def red_check(self, goal: Goal) -> Verdict:
         """The new tests must fail on the untouched source, and for a reason that the work will remove."""
         lab, change = self._lab, self._lab.change()
-        if not (change.declared or any("::" not in test for test in under(change.new_tests, goal.retired))):
-            if not goal.retired:
-                text = "There are no new tests. Add test functions, in a file that pytest collects."
-                return Verdict([Finding("tester", "red", text, "none")], "no new tests")
+        if not (change.new_tests or goal.retired):
+            return _NO_TESTS
         job = Job(forced=change.new_tests, asked=[] if change.declared else [*map(file_of, goal.retired)])
         with lab.tree.without(change.source):
             outcome = lab.test(job, "red check")
         failed = outcome.having("failed")
+        # A file may hold tests that it does not spell out, by inheriting or generating them.
+        if not (change.declared or goal.retired or any("::" in test for test in outcome.cases)):
+            return _NO_TESTS
         evidence = {"red": {test: _red(test, outcome) for test in change.declared}}
         if broken := [failure for failure in outcome.failures if self._is_broken(failure, goal)]:
             text = "The tests themselves are broken:\n" + feedback.describe(broken, lab.is_test, confined=lab.confined)

@@ -10,16 +10,23 @@ from ..workspace import units
 from .change import Change, Function
 
 _SWAPS: dict[type[ast.AST], type[ast.AST]] = {
-
-        ast.Eq: ast.NotEq,
-        ast.NotEq: ast.Eq,
-        ast.Is: ast.IsNot,
-        ast.IsNot: ast.Is,
-        ast.In: ast.NotIn,
-        ast.NotIn: ast.In
-    ,
-    ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt, ast.And: ast.Or, ast.Or: ast.And,
-    ast.Add: ast.Sub, ast.Sub: ast.Add, ast.Mult: ast.Add, ast.Div: ast.Mult, ast.FloorDiv: ast.Mult,
+    ast.Eq: ast.NotEq,
+    ast.NotEq: ast.Eq,
+    ast.Is: ast.IsNot,
+    ast.IsNot: ast.Is,
+    ast.In: ast.NotIn,
+    ast.NotIn: ast.In,
+    ast.Lt: ast.LtE,
+    ast.LtE: ast.Lt,
+    ast.Gt: ast.GtE,
+    ast.GtE: ast.Gt,
+    ast.And: ast.Or,
+    ast.Or: ast.And,
+    ast.Add: ast.Sub,
+    ast.Sub: ast.Add,
+    ast.Mult: ast.Add,
+    ast.Div: ast.Mult,
+    ast.FloorDiv: ast.Mult,
 }
 # Wording, types and decorators are rarely part of a spec.
 _LEFT_ALONE = (ast.JoinedStr, ast.Assert, ast.Import, ast.ImportFrom)
@@ -49,7 +56,9 @@ def mutants(change: Change, paths: Iterable[str]) -> list[Mutant]:
         for node in _walk(units.parse_or_nothing(change.texts[path][1]), changed):
             if isinstance(node, ast.expr | ast.stmt) and node.lineno in changed:
                 line = headline(lines[node.lineno - 1], 80)
-                by_line.setdefault((path, node.lineno), []).extend(Mutant(path, node, text, line) for text in _variants(node))
+                by_line.setdefault((path, node.lineno), []).extend(
+                    Mutant(path, node, text, line) for text in _variants(node)
+                )
     return [mutant for row in itertools.zip_longest(*by_line.values()) for mutant in row if mutant]
 
 

@@ -60,7 +60,7 @@ class Proof:
         lab = self._lab
         reordered = lab.trial(dataclasses.replace(job, reverse=True), "proof: order")
         if failures := [f for f in reordered.failures if under([f.test], job.forced)]:
-            text = "These tests pass in the order written, but not in reverse. Tests and code must keep no state between calls:\n"
+            text = "These tests pass as ordered, but not in reverse. No state may leak between them:\n"
             yield Finding("either", "order", text + self._describe(failures), feedback.cause(failures))
             return
         failed -= set(map(function_of, reordered.having("failed")))
@@ -71,7 +71,7 @@ class Proof:
             failures = [f for f in disguised.failures if function_of(f.test) in failed and PLACEHOLDER not in f.message]
             if failures:
                 text = (
-                    "Rejected: these tests fail once the changed code cannot see that a test is calling it (through the "
+                    "Rejected: these tests fail once the changed code cannot see that a test calls it (through the "
                     "environment, sys.modules, sys.argv, the stack or test files). It must behave the same for every "
                     "caller. If the spec asks for this, call dispute.\n"
                 )

@@ -130,7 +130,9 @@ class Review:
         """unittest hides where a skip was raised, so the texts decide when the report cannot."""
         asker, change = self.outcome.skips.get(test), self._change
         lines = {path: change.texts[path][1].split("\n") for path in change.lines}
-        added = "".join(line for path, numbers in change.lines.items() for n in numbers for line in lines[path][n - 1 : n])
+        added = "".join(
+            line for path, numbers in change.lines.items() for n in numbers for line in lines[path][n - 1 : n]
+        )
         if (asker and not self.lab.is_test(asker)) or _RAISES_A_SKIP.search(added):
             return False
         path = PurePosixPath(asker or file_of(test))

@@ -10,7 +10,8 @@ from .harness_file import Cycle, Handoff
 
 CONTRACT = "planner-to-generator--contract.md"
 SCORE = re.compile(
-    r"overall[\s*_`]+score[\s*_`:|=\-\u2013\u2014#\[\]()]*(\d+(?:\.\d+)?)[\s*_`]*(?:/|out of)[\s*_`]*100\b", re.IGNORECASE
+    r"overall[\s*_`]+score[\s*_`:|=\-\u2013\u2014#\[\]()]*(\d+(?:\.\d+)?)[\s*_`]*(?:/|out of)[\s*_`]*100\b",
+    re.IGNORECASE,
 )
 
 
