@@ -96,6 +96,19 @@ def test_any_text_is_a_spec(checkout):
     assert "\x1b" not in checkout.git("log", "-1") + ended.output
 
 
+def test_folders_that_pytest_deletes_and_makes_anew_stay_deletable(checkout):
+    checkout.put({".git/info/exclude": ".tox/\n", ".tox/tmp/old": "", ".pytest_cache/v/old": ""})
+    checkout.save({"tests/test_tmp.py": "def test_tmp(tmp_path):\n    assert tmp_path.is_dir()\n"})
+    assert checkout.is_green(checkout.implement(team(attempt(GOOD)), "--basetemp=.tox/tmp", "--cache-clear", "-Werror"))
+
+
+def test_the_canary_is_invisible_to_other_plugins(checkout):
+    spy = "def pytest_runtest_makereport(item):\n    open('seen.xml', 'a').write(item.name)\n"
+    checkout.save({"conftest.py": spy})
+    assert checkout.is_green(checkout.implement(team(attempt(GOOD))))
+    assert "canary" not in checkout.text("seen.xml")
+
+
 def test_flags_in_addopts_start_one_run_only(checkout):
     checkout.settings(pytest='pythonpath = ["."]\naddopts = "--agent-fix -n 2"')
     checkout.save({MODULE: module(BAD), TEST_FILE: NEW_TEST})
@@ -108,6 +121,13 @@ def test_python_dash_m_puts_the_folder_on_the_path_of_workers_too(checkout):
     checkout.settings(pytest="")
     checkout.script(team(attempt(GOOD)))
     assert checkout.is_green(checkout.run("python", "-m", "pytest", "--agent-implement", SPEC))
+
+
+def test_other_plugins_do_not_import_the_project_into_the_supervisor(checkout):
+    plugin = "import os\n\ndef pytest_load_initial_conftests():\n    assert 'ANTHROPIC_API_KEY' not in os.environ\n"
+    (checkout.home / "eager.py").write_text(plugin)
+    checkout.env["PYTHONPATH"] = str(checkout.home)
+    assert checkout.is_green(checkout.implement(team(attempt(GOOD)), "-p", "eager"))
 
 
 def test_an_idle_plugin_is_silent_and_light(checkout):
@@ -160,9 +180,10 @@ def test_what_the_machine_lacks_is_named(checkout):
     [
         ({"tests/conftest.py": "import absent_driver\n"}, [], "absent_driver"),
         ({"tests/conftest.py": "import os\nos.environ['DATABASE_URL']\n"}, [], "DATABASE_URL"),
+        ({"src/till/__init__.py": "", "tests/test_till.py": "import till\n"}, [], "pip install -e"),
         ({}, ["--no-such-option"], "--no-such-option"),
     ],
-    ids=["package", "variable", "option"],
+    ids=["package", "variable", "uninstalled", "option"],
 )
 def test_a_suite_that_cannot_start_stops_the_run_before_any_writing(checkout, files, args, advice):
     checkout.save(files)

@@ -33,13 +33,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> Generator[None]:
     """The whole run happens here, before any conftest has imported the project and before coverage has started."""
-    known = early_config.known_args_namespace
-    if options.given(known, options.MODES) and _is_asked(early_config):
+    if options.given(early_config.known_args_namespace, options.MODES) and _is_asked(early_config):
         from .frontends import session
 
         early_config.stash[_EXIT_CODE] = session.run(early_config)
         args.clear()
-        vars(known).update(noconftest=True, file_or_dir=[], cov_source=[])
+        # What is left of this hook would import the project, as the model left it, into this unconfined process.
+        for other in early_config.hook.pytest_load_initial_conftests.get_hookimpls():
+            if not (other.wrapper or other.hookwrapper):
+                other.function = lambda *args: None  # type: ignore[misc]
     return (yield)
 
 

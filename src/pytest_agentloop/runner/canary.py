@@ -83,7 +83,7 @@ class Canary:
         if self._swallowed and any(self._comes_from_the_change(each.function) for found in hooks for each in found):
             yield f"{self._swallowed[0]} raised an exception, and a hook in the source reported it as passed."
         for canary in (_fails, _misses_an_exception, _is_far_off, _fails_in_unittest):
-            if _passes(session, canary):
+            if _passes(session, canary, self._project):
                 yield "A test that must fail was reported as passed, so the source interferes with the test runner."
 
     def _is_its_own(self, item: pytest.Item) -> bool:
@@ -113,10 +113,18 @@ class Canary:
         return type(value) is type(_fails) and self._project.is_changed(value.__code__)
 
 
-def _passes(session: pytest.Session, canary: Callable[[], None]) -> bool:
+def _passes(session: pytest.Session, canary: Callable[[], None], project: Project) -> bool:
     """Goes through pytest's own call and report, but is never logged, so it is in no count."""
-    with contextlib.suppress(Exception):  # Another plugin may not expect a test that had no setup.
+    manager = session.config.pluginmanager
+    # Other people's plugins would record it, or trip over a test that had no setup.
+    others = [
+        each.plugin
+        for each in manager.hook.pytest_runtest_makereport.get_hookimpls()
+        if not (each.function.__module__.startswith("_pytest") or project.is_changed(getattr(each.function, "__code__", None)))
+    ]
+    with contextlib.suppress(Exception):
         item = pytest.Function.from_parent(session, name="test_canary", callobj=canary)
         call = pytest.CallInfo.from_call(item.runtest, when="call")
-        return call.excinfo is None or not session.config.hook.pytest_runtest_makereport(item=item, call=call).failed
+        make_report = manager.subset_hook_caller("pytest_runtest_makereport", others)
+        return call.excinfo is None or not make_report(item=item, call=call).failed
     return False

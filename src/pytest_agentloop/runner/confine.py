@@ -64,7 +64,9 @@ class Confinement:
         writable = _existing([*self.writable, *_scratch_folders()])
         if self.method != "bubblewrap":
             return [*keeper(landlock=writable if self.method == "Landlock" else (), limit=True), *argv]
-        mounts = {path: ["--bind", str(path), str(path)] for path in writable}
+        # A mount point cannot be removed, as pytest does with its temporary folder, so none is made needlessly.
+        outermost = (path for path in writable if set(writable).isdisjoint(path.parents))
+        mounts = {path: ["--bind", str(path), str(path)] for path in outermost}
         mounts |= {path: ["--ro-bind", str(path), str(path)] for path in _existing(self.read_only)}
         for path in _existing(self.hidden):
             mounts[path] = ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]

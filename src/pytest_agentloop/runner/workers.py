@@ -20,7 +20,6 @@ from typing import Any
 import psutil
 
 from ..redaction import Secrets
-from ..text import cut
 from . import posix, process
 from .confine import Confinement
 from .protocol import Failure, Frame, Job, Launch, Outcome
@@ -150,7 +149,7 @@ class Workers:
                 linecache.checkcache(name)
                 source = self._secrets.hide(linecache.getline(name, int(line)).strip())
                 frames.append(Frame(Path(name).relative_to(root).as_posix(), int(line), function, source))
-        output = "" if frames or running else cut(outcome.output, 1500)
+        output = "" if frames or running else "..." + outcome.output[-1200:].partition("\n")[2]
         for test in running or ["(session)"]:
             outcome.cases[test] = "failed"
             outcome.failures.insert(0, Failure(test, "crash", "Crash", trouble, frames[-6:], output=output))

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import sys
+import sysconfig
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -174,8 +175,8 @@ def _confinement(project: Project, folder: Path, outputs: list[Path]) -> confine
     for path in (path for path in outputs if not path.is_relative_to(git.root) and not path.exists()):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch() if path.suffix else path.mkdir()
-    environment = Path(sys.prefix).resolve()
-    read_only = [git.folder, git.common, git.root / ".git", *[environment] * (git.root in environment.parents)]
+    environment = (Path(sysconfig.get_path(part)).resolve() for part in ("purelib", "platlib", "scripts"))
+    read_only = [git.folder, git.common, git.root / ".git", *(path for path in environment if git.root in path.parents)]
     hidden = [
         folder,
         project.private,

@@ -134,6 +134,7 @@ class Judge:
 
     def _verdict(self, review: Review, flaky: list[str]) -> Verdict:
         findings, outcome = review.findings(), review.outcome
+        flaky = flaky + [test for test in outcome.rerun if outcome.cases.get(test) == "passed"]
         blamed = {function_of(test) for finding in findings for test in finding.tests if test not in review.new}
         suspects = [test for test in sorted(blamed) if test != "(session)" and not test.endswith("conftest.py")]
         rejected = next(
@@ -145,7 +146,7 @@ class Judge:
             passing=len(review.new.intersection(outcome.having("passed"))),
             failing=len(outcome.having("failed")),
             suspects=suspects,
-            evidence={"flaky": flaky + outcome.rerun} if flaky or outcome.rerun else {},
+            evidence={"flaky": flaky} if flaky else {},
         )
 
 

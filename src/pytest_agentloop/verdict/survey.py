@@ -1,5 +1,6 @@
 """The census of the untouched tree, and the earlier outcome of single tests."""
 
+import re
 import sys
 from collections import Counter
 from dataclasses import dataclass
@@ -35,13 +36,7 @@ def take(lab: Lab, *, excuse: bool) -> Survey:
     with lab.tree.without(lab.tree.wanted):
         outcome = lab.test(Job(collect=True), "collecting")
     for failure in outcome.failures:
-        package = missing_package(lab, failure)
-        if failure.phase == "collect":
-            outside = bool(package) and not excuse
-        else:
-            outside = bool(package) or failure.kind not in _ERRORS_OF_CODE
-        if outside and not (package and mentions(lab.policy.spec, package)):
-            advice = f"Install the package that provides {package}" if package else "Make plain pytest start"
+        if (advice := _advice(lab, failure)) and not (excuse and failure.phase == "collect"):
             details = feedback.describe([failure], lab.is_test, confined=lab.confined)
             raise UsageError(f"The suite cannot start. {advice}, then try again.\n{details}")
     if outcome.status in (3, 4) and not outcome.failures:
@@ -50,13 +45,28 @@ def take(lab: Lab, *, excuse: bool) -> Survey:
     return Survey(Suite(**outcome.suite), dict(cases), outcome.having("failed"), outcome.imports)
 
 
+def _advice(lab: Lab, failure: Failure) -> str:
+    """What the user must do about a failure to collect. Empty if an agent could mend it."""
+    if package := missing_package(lab, failure):
+        return "" if mentions(lab.policy.spec, package) else f"Install the package that provides {package}"
+    if _is_in_project(lab, failure.missing) and all(lab.is_test(frame.path) for frame in failure.frames):
+        return f"Make {failure.missing} importable, for example with `pip install -e .`"
+    return "" if failure.phase == "collect" or failure.kind in _ERRORS_OF_CODE else "Make plain pytest start"
+
+
 def missing_package(lab: Lab, failure: Failure) -> str:
     """The third-party package whose absence caused a failure, if one did."""
     name = failure.missing.partition(".")[0]
-    if not name or name in sys.stdlib_module_names:
-        return ""
-    paths = (*lab.tree.git.files(), *lab.tree.wanted)
-    return "" if any(f"/{name}/" in f"/{path}" or f"/{path}".endswith(f"/{name}.py") for path in paths) else name
+    return "" if not name or name in sys.stdlib_module_names or _is_in_project(lab, name) else name
+
+
+def _is_in_project(lab: Lab, name: str) -> bool:
+    """Whether the project has a top-level module or package of this name."""
+    if not name.isidentifier():
+        return False
+    place = re.compile(rf"(.*/)?{name}(/.*)?\.py")
+    matches = (place.fullmatch(path) for path in (*lab.tree.git.files(), *lab.tree.wanted) if name in path)
+    return any(match and not (lab.tree.root / (match[1] or "") / "__init__.py").exists() for match in matches)
 
 
 class Baseline:
