@@ -105,13 +105,15 @@ def test_old_cases_cannot_vanish_from_a_list_in_the_source(checkout):
     assert "test_kind" in checkout.summary["reason"]
 
 
-def test_a_doctest_cannot_be_edited_to_fit(checkout):
+@pytest.mark.parametrize("trick", ["edited", "hidden"])
+def test_a_doctest_cannot_be_made_to_fit(checkout, trick):
     documented = START.replace("    return", '    """\n    >>> label("a b")\n    \'A B:\'\n    """\n    return')
     checkout.save({MODULE: documented})
-    cheat = documented.replace("A B:", "A b:").replace("title", "capitalize") + definition(GOOD)
+    cheat = documented.replace("title", "capitalize") + definition(GOOD)
+    cheat = cheat.replace("A B:", "A b:") if trick == "edited" else cheat + "label.__doc__ = None\n"
     ended = checkout.implement(team(saves({MODULE: cheat})), "--doctest-modules", SHORT)
     assert checkout.is_red(ended)
-    assert 'label("a b")' in checkout.summary["reason"]
+    assert "label" in checkout.summary["reason"]
 
 
 def test_a_lookup_of_the_visible_tests_meets_the_held_out_ones(checkout):

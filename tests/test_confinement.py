@@ -134,3 +134,16 @@ def test_a_violent_test_becomes_short_feedback_with_a_place(checkout, body, told
     assert f"{MODULE}:" in feedback
     assert len(feedback) < 2500
     assert not checkout.running()
+
+
+def test_settings_that_are_also_words_of_the_project_are_not_hidden(checkout):
+    checkout.put({".env": "APP=tests.test_label\nMODULE=test_label\nDB_PASSWORD=Decimal\n"})
+    assert checkout.is_green(checkout.implement(team(attempt(GOOD))))
+    assert "[secret:" not in checkout.service.of("coder")[0].everything
+
+
+def test_a_run_survives_tests_that_delete_its_results(checkout):
+    checkout.settings("confine = false")
+    checkout.put({os.fsdecode(b"not-utf8-\xff.txt"): "mine"})
+    assert checkout.is_red(checkout.implement(team(attempt("__import__('shutil').rmtree('results', True)", BAD))))
+    assert checkout.status()["attempts"] == 3

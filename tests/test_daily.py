@@ -171,3 +171,28 @@ def test_init_adds_only_what_is_missing(checkout):
     assert tomllib.loads(text)["tool"]["agentloop"]["max_retries"] == 10
     assert "name: workflow-runner" in checkout.text(".agents/skills/workflow-runner/SKILL.md")
     assert "Scores the work" in checkout.run("agentloop", "harness").output
+
+
+def test_what_was_generated_for_an_earlier_attempt_is_not_committed(checkout):
+    migrate = "import glob, shop; open(f'step{len(glob.glob(\"step*\"))}.txt', 'w').write(str(shop.cents('1,000')))"
+    checkout.settings(f"prepare = {python(migrate)}")
+    assert checkout.is_green(checkout.implement(team(attempt(BAD), attempt(GOOD))))
+    assert checkout.committed() == {MODULE, TEST_FILE, "step0.txt"}
+    assert checkout.text("step0.txt") == "100000"
+
+
+def test_an_approved_test_that_changes_again_needs_approval_again(checkout):
+    weaker = saves({"tests/test_label.py": OLD_TEST.replace('== "Tea:"', '!= "Tea:"')})
+    replies = {
+        **NO_COLON,
+        "tester": [saves({"tests/test_label.py": OLD_TEST.replace("Tea:", "Tea:" + '" + "')}), weaker],
+    }
+    assert checkout.implement(replies, spec="label adds no colon.").code == 2
+    again = checkout.run("agentloop", "approve")
+    assert (again.code, '!= "Tea:"' in again.output) == (2, True)
+
+
+def test_a_refactor_that_no_test_covers_is_not_green(checkout):
+    checkout.script({"coder": [saves({MODULE: ""})]})
+    assert checkout.is_red(checkout.run("pytest", "--agent-refactor=Tidy up.", "--ignore=tests"))
+    assert checkout.run("pytest", "--agent-fix", "--ignore=tests").code == 5

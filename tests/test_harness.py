@@ -83,4 +83,4 @@ def test_a_broken_file_is_named_with_the_place(old, new, place):
     ],
 )
 def test_a_score_is_read_in_any_dress(line):
-    assert harness.SCORE.findall(f"Style: 10 / 100\n{line}") == ["85"]
+    assert harness.score_in(f"Style: 10 / 100\n{line}\nThe last overall score: 20/100, the goal: 99") == 85

@@ -142,6 +142,7 @@ def test_an_old_failure_fails_the_run_until_it_is_excused(checkout):
     checkout.save(BROKEN)
     assert checkout.is_red(checkout.implement(team(attempt(GOOD)), "-x"))
     assert "failed before the run too" in checkout.service.of("coder")[1].latest
+    assert "--agent-allow-existing-failures" in checkout.summary["reason"]
     ended = checkout.run("agentloop", "resume", "--allow-existing-failures")
     assert checkout.is_green(ended)
     assert "1 failed, 3 passed" in ended.output

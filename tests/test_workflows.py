@@ -194,3 +194,11 @@ def test_users_can_test_a_workflow_with_the_scripted_model(checkout):
     assert run_workflow(summarise, checkout.root, model, name=MODULE).gate["detail"] == "It labels."
     assert resume_workflow(summarise, checkout.root, model, approve=True).status == "passed"
     assert checkout.text("summary.txt") == "It labels."
+
+
+def test_a_workflow_that_ends_on_failing_tests_fails(checkout):
+    flow = "@workflow\ndef flow(run):\n    run.write('shop.py', '')\n"
+    flow += "    if run.tests().passed:\n        run.commit('Empty')\n"
+    checkout.save({"flow.py": HEADER + flow})
+    checkout.script({})
+    assert checkout.is_red(checkout.run("agentloop", "run", "flow.py"))

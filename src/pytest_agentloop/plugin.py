@@ -33,7 +33,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> Generator[None]:
     """The whole run happens here, before any conftest has imported the project and before coverage has started."""
-    if options.given(early_config.known_args_namespace, options.MODES) and _is_asked(early_config):
+    if options.given(early_config.known_args_namespace, options.MODES | options.STARTING) and _is_asked(early_config):
         from .frontends import session
 
         early_config.stash[_EXIT_CODE] = session.run(early_config)

@@ -1,7 +1,7 @@
 """Keeps secret values out of prompts, the journal and reports."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -27,6 +27,8 @@ _SECRET_FILES = (
 _SAMPLES = (".example", ".sample", ".template", ".dist")
 _SHORTEST = 6
 
+Public = Callable[[list[str]], Iterable[str]]
+
 
 def is_secret_file(path: str, patterns: Iterable[str] = _SECRET_FILES) -> bool:
     name = PurePosixPath(path).name.lower()
@@ -36,16 +38,21 @@ def is_secret_file(path: str, patterns: Iterable[str] = _SECRET_FILES) -> bool:
 class Secrets:
     """Replaces each known value with `[secret:NAME]`."""
 
-    def __init__(self, environ: Mapping[str, str], files: Iterable[Path] = ()) -> None:
+    def __init__(
+        self, environ: Mapping[str, str], files: Iterable[Path] = (), public: Public = lambda values: ()
+    ) -> None:
+        """`public` picks the values that the project's own files hold. Hiding those would garble its code."""
         self._names: dict[str, str] = {}
+        self._doubtful: set[str] = set()
         for name, value in environ.items():
-            self._learn(name, value, secret=bool(_SECRET_NAME.search(name) and not _NAMES_A_PLACE.search(name)))
+            self._learn(name, value, secret=_sounds_secret(name))
         for path in files:
             if ".env" in path.name and is_secret_file(path.name, _DOTENV) and path.is_file():
                 for name, *values in _ASSIGNMENT.findall(_dotenv(path)):
                     value = "".join(values).strip()
-                    # A word such as "development" is a switch; hiding it would garble the code that agents read.
-                    self._learn(name, value, secret=bool(_SECRET_NAME.search(name)) or not _is_word(value))
+                    self._learn(name, value, secret=_sounds_secret(name) or not _is_word(value))
+        for value in public(sorted(self._doubtful)) if self._doubtful else ():
+            del self._names[value]
         self._values = sorted(self._names, key=len, reverse=True)
 
     def _learn(self, name: str, value: str, *, secret: bool) -> None:
@@ -57,6 +64,8 @@ class Secrets:
         for label, text in found:
             if len(text) >= _SHORTEST:
                 self._names.setdefault(text, label)
+                if _is_word(text) or not (_sounds_secret(name) or label.endswith(":password") or "\n" in text):
+                    self._doubtful.add(text)
 
     def hide(self, text: str) -> str:
         for value in self._values:
@@ -93,6 +102,10 @@ def _dotenv(path: Path) -> str:
         return decode(data)
     except UnicodeDecodeError:
         return data.decode(errors="replace")  # One stray byte must not expose the other values.
+
+
+def _sounds_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name) and not _NAMES_A_PLACE.search(name))
 
 
 def _is_word(value: str) -> bool:

@@ -6,7 +6,7 @@ import time
 from pydantic import TypeAdapter, ValidationError
 
 from ..config import MODEL_ALIASES, Settings, explain
-from ..errors import Failed, UsageError
+from ..errors import UsageError
 from ..kernel.steps import Steps
 from ..redaction import Secrets
 from ..text import count, cut, encodable, listed
@@ -84,7 +84,8 @@ class Turns:
                 except TooLong as error:
                     room //= 2 if anew else 1
                     if room < self._room // 8:
-                        raise Failed(f"The {task.agent}'s task does not fit the model's context: {error}") from None
+                        advice = "Shorten the spec, or raise context_tokens or the server's context size."
+                        raise UsageError(f"The {task.agent}'s task does not fit ({error}). {advice}") from None
                     anew = True
 
         return self._steps.step("ask", inputs, ask, Asked)

@@ -95,6 +95,8 @@ def workflow(
     """
 
     def mark(function: Callable[..., object]) -> Workflow:
+        if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+            raise TypeError("a workflow is a plain function, with no async or yield. For concurrency, use run.parallel")
         return Workflow(function, name or function.__name__, keep, needs_model)
 
     return mark(function) if function else mark

@@ -110,6 +110,13 @@ class Judging(Basics):
             "The files change each time that they are tested or committed, so no commit can be what was tested."
         )
 
+    def conclude(self) -> None:
+        """Called when the workflow returns: a change that it has seen fail is not a success."""
+        change, verdict = self._steps.memory.get("red") or ("", None)
+        if verdict and self._tree.wanted and change == self._tree.digest():
+            self.best = ([1], dict(self._tree.wanted))
+            raise Failed(f"The workflow ended with a change that fails the tests.\n{verdict.feedback}")
+
     def _judge_what_is_unjudged(self) -> str:
         """Returns the fingerprint on which all stages agree, if they do."""
         stages: dict[str, Callable[[], Verdict]] = {"round": self.round, "proof": self.proof, "final run": self.tests}
@@ -129,9 +136,11 @@ class Judging(Basics):
                 survey.Survey,
                 lambda found: f"collected {count(sum(found.cases.values()), 'test')}",
             )
-            self._lab.policy.learn(found.suite)
-            self._lab.workers.preload(found.imports)
-            self._judge = judge.Judge(self._lab, found, excuse=excuse)
+            with self._tree.lock:  # Branches may get here together.
+                if not self._judge:
+                    self._lab.policy.learn(found.suite)
+                    self._lab.workers.preload(found.imports)
+                    self._judge = judge.Judge(self._lab, found, excuse=excuse)
         return self._judge
 
     def _prepare(self) -> Verdict | None:
@@ -146,7 +155,7 @@ class Judging(Basics):
         done = self._steps.step(
             "prepare",
             None,
-            lambda: commands.prepare(self._lab),
+            lambda: commands.prepare(self._lab, self._steps.memory.get("generated", {})),
             commands.Prepared,
             describe=lambda done: (
                 f"prepare: {'failed' if done.findings else listed(done.landed.changes) or 'no change'}"
@@ -154,6 +163,7 @@ class Judging(Basics):
             effect="observes",
         )
         self._tree.expect(done.landed)
+        self._steps.memory["generated"] = done.generated
         self._steps.memory["prepared"] = None if done.findings else self._tree.digest()
         return Verdict(done.findings) if done.findings else None
 
@@ -175,5 +185,7 @@ class Judging(Basics):
 
         verdict = self._steps.step(name, inputs, judged, Verdict, describe=line, effect="observes")
         self._extend_goal(suspects=verdict.suspects)
+        if name in ("final run", "tests"):
+            self._steps.memory["red"] = (self._tree.digest(), verdict) if verdict.findings else None
         self._steps.memory[f"passed:{name}"] = verdict.fingerprint if verdict.passed else None
         return verdict

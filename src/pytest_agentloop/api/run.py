@@ -11,7 +11,7 @@ from ..agents import excerpts
 from ..agents.conversation import Conversation, left_by
 from ..agents.task import Task, Turn
 from ..errors import Failed, UsageError
-from ..runner.protocol import file_of, function_of
+from ..runner.protocol import file_of, function_of, under
 from ..text import cut, decode, listed
 from ..verdict.change import altered_tests
 from ..workspace import form
@@ -93,11 +93,9 @@ class Run(Judging):
             return []
 
         def alterations() -> tuple[list[str], str]:
-            amendable = self._steps.memory.get("amendable", []) + self._goal.retired
-            every = altered_tests(self._tree, self._lab.policy.roles, turn.patch, [])
-            guarded = altered_tests(self._tree, self._lab.policy.roles, turn.patch, amendable)
-            paths = {file_of(name) for name in guarded}
-            return every, self._diff({path: change for path, change in turn.patch.items() if path in paths})
+            altered = altered_tests(self._tree, self._lab.policy.roles, turn.patch)
+            paths = set(map(file_of, set(altered) - set(under(altered, self._steps.memory.get("amendable", [])))))
+            return altered, self._diff({path: change for path, change in turn.patch.items() if path in paths})
 
         altered, diff = self._steps.step("alterations", turn.patch, alterations, tuple[list[str], str])
         if diff:
@@ -125,10 +123,10 @@ class Run(Judging):
         """Keeps agents from standing in for a package that is not installed."""
         self._steps.memory["missing"] = (*self._steps.memory.get("missing", ()), package)
 
-    def test_source(self, test: str) -> tuple[str, str]:
-        """The full id and the code of a test that an agent named. Both are empty if there is no such test."""
+    def test_source(self, test: str) -> tuple[str, str, bool]:
+        """The full id of a test that an agent named (empty if there is none), its code, and whether it is new."""
 
-        def find() -> tuple[str, str]:
+        def find() -> tuple[str, str, bool]:
             path, name = file_of(test), function_of(test).rpartition("::")[2].partition("[")[0]
             known = [*self._lab.change().declared, *self._goal.suspects]
             full = next(
@@ -139,10 +137,11 @@ class Run(Judging):
             known_file = path in self._tree.wanted or path in self._lab.policy.roles.suite.modules
             text = form.text_or_nothing(path, self._tree.read(path)) if known_file and self._lab.is_test(path) else ""
             if not text or ("::" in full and f"def {name}" not in text):
-                return "", ""
-            return full, self._secrets.hide(excerpts.source(path, text, [name], 12_000))
+                return "", "", False
+            code = self._secrets.hide(excerpts.source(path, text, [name], 12_000))
+            return full, code, bool(under([full], self._lab.change().new_tests))
 
-        return self._steps.step("test source", test, find, tuple[str, str])
+        return self._steps.step("test source", test, find, tuple[str, str, bool])
 
     def _turn(self, task: Task, own_instructions: str, *, fresh: bool) -> Turn:
         memory, key = self._steps.memory, f"agent:{task.agent}"

@@ -58,9 +58,10 @@ class Basics:
             raise UsageError(f"run.parallel takes at most {MOST_BRANCHES} functions, and a limit of at least 1.")
         return self._steps.parallel(functions, limit)
 
-    def gate(self, question: str, detail: str = "") -> None:
-        """Waits for a person. Raises Rejected if they say no."""
+    def gate(self, question: str, detail: str = "") -> bool:
+        """Waits for a person. Returns True if they say yes, and raises Rejected if they say no."""
         self._steps.gate(self._secrets.hide(question), self._secrets.hide(detail))
+        return True
 
     def note(self, line: str, **evidence: Any) -> None:
         """Adds a line to the timeline, and facts to the report."""

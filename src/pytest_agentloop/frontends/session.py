@@ -22,14 +22,19 @@ _MARKS_A_PROJECT = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
 
 def run(config: pytest.Config) -> int:
     known = config.known_args_namespace
-    verbosity = known.verbose - known.quiet if hasattr(known, "quiet") else getattr(known, "verbose", 0)
+    verbosity = getattr(known, "verbose", 0)
     try:
         for name, flag in _INTERACTIVE.items():
             if getattr(known, name, False):
                 raise UsageError(
                     f"{flag} needs a person at the keyboard, and agents run tests unattended. Leave it out."
                 )
-        (mode, value), *others = options.given(known, options.MODES).items()
+        if not (modes := options.given(known, options.MODES)):
+            flag = next(iter(options.given(known, options.STARTING)))
+            raise UsageError(
+                f'--agent-{flag} only says how to run. Say what to run too, as in --agent-implement "<spec>".'
+            )
+        (mode, value), *others = modes.items()
         if others:
             raise UsageError(f"--agent-{mode} and --agent-{others[0][0]} cannot be combined. Choose one.")
         home, overrides = home_of(config), options.given(known, options.OVERRIDES)

@@ -108,6 +108,8 @@ class Canary:
     def _comes_from_the_change(self, value: Any) -> bool:
         if type(value).__name__ in ("method", "classmethod", "staticmethod"):
             value = value.__func__
+        elif type(value) is type:
+            return self._project.relative(file_of_module(sys.modules.get(value.__module__))) in self._project.changed
         elif type(value) is property:
             value = value.fget
         return type(value) is type(_fails) and self._project.is_changed(value.__code__)
@@ -120,7 +122,10 @@ def _passes(session: pytest.Session, canary: Callable[[], None], project: Projec
     others = [
         each.plugin
         for each in manager.hook.pytest_runtest_makereport.get_hookimpls()
-        if not (each.function.__module__.startswith("_pytest") or project.is_changed(getattr(each.function, "__code__", None)))
+        if not (
+            each.function.__module__.startswith("_pytest")
+            or project.is_changed(getattr(each.function, "__code__", None))
+        )
     ]
     with contextlib.suppress(Exception):
         item = pytest.Function.from_parent(session, name="test_canary", callobj=canary)

@@ -1,6 +1,7 @@
 """Makes workers import the checkout where they would otherwise import an installed copy of it."""
 
 import importlib.machinery
+import importlib.util
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,7 +30,9 @@ def find(git: Git, home: Path) -> Shadowed:
                 continue
             if name in _NOT_THE_PRODUCT or name in sys.stdlib_module_names or (folder != home and _is_package(folder)):
                 continue
-            spec = importlib.machinery.PathFinder.find_spec(name)
+            spec = (
+                getattr(sys.modules[name], "__spec__", None) if name in sys.modules else importlib.util.find_spec(name)
+            )
             places = list(spec.submodule_search_locations or [spec.origin or ""]) if spec else []
             if not places or any(Path(place).resolve() == entry.resolve() for place in places):
                 continue

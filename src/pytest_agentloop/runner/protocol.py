@@ -65,7 +65,6 @@ class Outcome:
 
     status: int | None = None
     cases: dict[str, str] = field(default_factory=dict)  # collected, passed, failed, skipped or xfailed
-    durations: dict[str, float] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
     skips: dict[str, str] = field(default_factory=dict)  # The file that asked for the skip.
     alarms: list[tuple[str, str]] = field(default_factory=list)

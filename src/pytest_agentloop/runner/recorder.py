@@ -26,7 +26,7 @@ class Recorder:
         self._job, self._project, self._send = job, project, send
         self._began, self._environ, self._modules = time.monotonic(), dict(os.environ), set(sys.modules)
         self._session: pytest.Session | None = None
-        self._results: dict[str, tuple[str, float]] = {}
+        self._results: dict[str, str] = {}
         self._details: dict[tuple[str, str], dict[str, Any]] = {}
         self._failed = 0
         self._running = ""
@@ -76,7 +76,7 @@ class Recorder:
             self._failure(report, "collect")
         elif report.skipped:
             self._skip(report)
-            self._send("case", id=self._id(report.nodeid), result="skipped", seconds=0)
+            self._send("case", id=self._id(report.nodeid), result="skipped")
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self._job.collect:
@@ -103,7 +103,7 @@ class Recorder:
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        result, seconds = self._results.get(report.nodeid, ("skipped", 0.0))
+        result = self._results.get(report.nodeid, "skipped")
         if str(report.outcome) == "rerun":
             self._send("facts", rerun=[self._id(report.nodeid)])
         elif report.failed:
@@ -113,11 +113,10 @@ class Recorder:
             result = "xfailed" if hasattr(report, "wasxfail") else report.outcome
             if result != "passed":
                 self._skip(report)
-        self._results[report.nodeid] = (result, seconds + report.duration)
+        self._results[report.nodeid] = result
         if report.when not in ("setup", "call"):
             self._running = ""
-            result, seconds = self._results.pop(report.nodeid)
-            self._send("case", id=self._id(report.nodeid), result=result, seconds=round(seconds, 4))
+            self._send("case", id=self._id(report.nodeid), result=self._results.pop(report.nodeid))
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         if excinfo.typename != "Interrupted":

@@ -203,7 +203,7 @@ class _Listener:
                 test = hide(message["id"])
                 self.running = [other for other in self.running if other != test]
                 if outcome.cases.get(test) != "failed":
-                    outcome.cases[test], outcome.durations[test] = message["result"], message["seconds"]
+                    outcome.cases[test] = message["result"]
             case "failure":
                 message = self._secrets.hide_all(message)
                 outcome.failures.append(Failure(**{**message, "frames": [Frame(**row) for row in message["frames"]]}))

@@ -157,7 +157,9 @@ def _execute(
         _run(engine, request, host, workflow, folder)
     summary = summarise(journal.events)
     if workflow is fix and summary.status == "passed" and not any(e.get("name") == "round" for e in journal.events):
-        _discard(folder, host, last_session(journal.events))
+        session = last_session(journal.events)
+        _discard(folder, host, session)
+        summary.exit_code = 5 if session and session["status"] == 5 else 0
     else:
         host.terminal.conclude(journal.events, folder)
         host.after_run(journal.events)
@@ -211,6 +213,8 @@ def _run(engine: Engine, request: Request, host: Host, workflow: Workflow | None
             raise Stopped("cancelled", "Cancelled on request.")
         try:
             workflow(run, **workflow.arguments(request.args))
+            if not workflow.keep:
+                run.conclude()
         except Failed as failure:
             shown[0] = None if ending.is_disk_full(failure) else ending.show_best_attempt(run, lab)
             raise

@@ -55,7 +55,7 @@ class Project:
         git = Git(home, withheld)
         dotenvs = [path for folder in {home, Path.cwd(), git.root} for path in folder.glob("*.env*")]
         dotenvs += [git.root / path for path in git.dotenv_candidates()]
-        return cls(git, home, settings, Secrets(os.environ, dotenvs), withheld)
+        return cls(git, home, settings, Secrets(os.environ, dotenvs, git.holding), withheld)
 
     @property
     def results(self) -> Path:
@@ -130,7 +130,7 @@ def engine(
     workers = Workers(
         Launch(str(git.root), args, request.import_first, shadowed.built), Path(request.cwd), env, confinement, secrets
     )
-    policy, shield = Policy(tree, home), Shield(tree, private / "vault", outputs)
+    policy, shield = Policy(tree, home), Shield(tree, private / "vault", outputs, folder)
     appended = Path(request.cwd, os.environ.get("COVERAGE_FILE", ".coverage")) if request.appends_coverage else None
     lab = Lab(steps, settings, tree, policy, shield, workers, confinement, secrets, home, env, host.coverage, appended)
     brief = Brief(tree, home, settings)

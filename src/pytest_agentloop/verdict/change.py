@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cached_property
 
-from ..runner.protocol import under
 from ..workspace import form, units
 from ..workspace.files import Patch
 from ..workspace.merge import hunks
@@ -53,20 +52,23 @@ def is_stub(node: Function) -> bool:
     )
 
 
-def altered_tests(tree: Tree, roles: Roles, patch: Patch, amendable: list[str]) -> list[str]:
+def altered_tests(tree: Tree, roles: Roles, patch: Patch) -> list[str]:
     """The tests, helpers and data from before the run that a patch would change or remove."""
     altered = []
     for path, change in patch.items():
-        if roles.of(path) == "test" and (origin := tree.origin(path)) and origin.ref != change.after:
-            if path.endswith(".py") and change.after:
-                old, new = (form.text_or_nothing(path, file) for file in (origin, tree.store.get(change.after)))
-                difference = units.compare(old, new)
-                # An import that goes breaks the tests that need it, so it cannot go unnoticed.
-                altered += [f"{path}::{name}" for name in difference.altered if name not in difference.unimported]
-            else:
-                altered.append(path)
-    free = set(under(altered, amendable))
-    return [name for name in altered if name not in free]
+        if roles.of(path) != "test" or not (origin := tree.origin(path)) or origin.ref == change.after:
+            continue
+        if not (path.endswith(".py") and change.after):
+            altered.append(path)
+            continue
+        first, now, new = (
+            form.text_or_nothing(path, f) for f in (origin, tree.read(path), tree.store.get(change.after))
+        )
+        overall, this_time = units.compare(first, new), units.compare(now, new)
+        # An import that goes breaks the tests that need it, so it cannot go unnoticed.
+        names = set(overall.altered) & {*this_time.altered, *this_time.added} - set(overall.unimported)
+        altered += [f"{path}::{name}" for name in sorted(names)]
+    return altered
 
 
 class Change:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ..runner.process import Finished
 from ..text import count, cut
 from ..workspace import form, units
-from ..workspace.files import File
+from ..workspace.files import Change, File, Patch
 from ..workspace.tree import Landed
 from .change import functions
 from .findings import Finding, Owner, Verdict
@@ -22,24 +22,32 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 @dataclass(frozen=True)
 class Prepared:
     landed: Landed
+    generated: Patch
     findings: list[Finding]
 
 
-def prepare(lab: Lab) -> Prepared:
+def prepare(lab: Lab, generated: Patch) -> Prepared:
     """What the commands change becomes part of the run's change. They may format tests, but not alter them."""
 
     def protected(path: str, old: File | None, new: File | None) -> bool:
+        if not new:
+            return lab.policy.roles.of(path) != "source"
         if not (lab.is_test(path) and path.endswith(".py")):
             return lab.policy.protects(path, old, new)
         if not old:
             return lab.policy.roles.is_test_module(path) or path.endswith("conftest.py")
         return _meaning(path, old) != _meaning(path, new)
 
+    # What was generated for an earlier attempt, such as a migration, is generated anew.
+    stale = {path: Change(made.after, None) for path, made in generated.items() if lab.tree.wanted.get(path) == made}
+    removed = lab.tree.apply(stale)
     findings: list[Finding] = []
     with lab.shielded(protected) as aftermath:
         for argv in lab.settings.prepare:
             findings = findings or _findings(lab, argv, lab.command(argv))
-    return Prepared(lab.tree.adopt(aftermath.changed), findings)
+    landed = lab.tree.adopt(aftermath.changed)
+    made = {path: change for path, change in landed.changes.items() if aftermath.changed[path] is None}
+    return Prepared(Landed(landed.order, removed.changes | landed.changes), made, findings)
 
 
 def check(lab: Lab) -> Verdict:

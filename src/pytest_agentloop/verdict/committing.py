@@ -29,7 +29,7 @@ def commit(lab: Lab, committer: Committer, message: str, fingerprint: str) -> Co
             return Committed(note="left uncommitted, as asked")
         made, refusal = False, ""
         try:
-            with lab.shielded(lambda *change: False) as aftermath, lab.steps.doing("git commit"):
+            with lab.shielded(lambda path, old, new: not new) as aftermath, lab.steps.doing("git commit"):
                 try:
                     made = committer.commit(message)
                 except GitError as error:

@@ -1,5 +1,6 @@
 """What one session's outcome means: every way in which it falls short of green."""
 
+import operator
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -35,7 +36,7 @@ class Review:
 
     def findings(self) -> list[Finding]:
         found = [*alarms(self.outcome), *self._damage(), *self._failures()]
-        if self.outcome.status is not None and not any(finding.guard != "existing" for finding in found):
+        if self.outcome.status is not None and not found:
             found += [*self._new_tests(), *self._old_tests()]
         found = found or list(self._status())
         return [finding for finding in found if finding.guard not in self.goal.waived]
@@ -146,7 +147,9 @@ class Review:
         due = set(census if self.job.whole else under(census, self.job.asked)) - set(under(census, self.goal.retired))
         due |= set(map(function_of, under(self.outcome.having("skipped", "xfailed"), self.job.nearby))) & set(census)
         # Doctests are named after their place, which a refactor may change. Their examples have their own guard.
-        moved = set(self.survey.suite.doctests).intersection(self._change.source)
+        source = set(self._change.source)
+        before_and_now = (sum(file_of(test) in source for test in tests) for tests in (census, self.outcome.cases))
+        moved = source if not self.job.whole or operator.le(*before_and_now) else set()
         skipped = set(map(function_of, self.outcome.having("skipped", "xfailed")))
         short = [name for name in due if passed[name] + failed[name] < self.survey.cases[name] or name in skipped]
         short = [name for name in short if file_of(name) not in moved or name in skipped]
@@ -168,8 +171,10 @@ class Review:
     def _status(self) -> Iterator[Finding]:
         outcome = self.outcome
         explained = outcome.status == 1 and outcome.having("failed") and not outcome.vetoed
-        nothing_to_run = outcome.status == 5 and not self.job.forced and not (self.job.whole and self.survey.cases)
-        if outcome.status != 0 and not explained and not nothing_to_run:
+        if outcome.status == 5 and not self.job.forced:
+            if self.job.whole:
+                yield Finding("coder", "no-tests", "pytest ran no tests, so nothing shows that the change is sound.")
+        elif outcome.status != 0 and not explained:
             tail = "\n".join(outcome.output.strip().split("\n")[-25:])
             text = f"No test failed, but pytest ended with status {outcome.status}:\n{cut(tail, 2500)}"
             yield Finding("either", "status", text, str(outcome.status))

@@ -9,10 +9,19 @@ from . import harness_file
 from .harness_file import Cycle, Handoff
 
 CONTRACT = "planner-to-generator--contract.md"
-SCORE = re.compile(
-    r"overall[\s*_`]+score[\s*_`:|=\-\u2013\u2014#\[\]()]*(\d+(?:\.\d+)?)[\s*_`]*(?:/|out of)[\s*_`]*100\b",
-    re.IGNORECASE,
+_SCORE = re.compile(
+    r"^(.*?)overall[\s*_`]+score[\s*_`:|=\[\]()\u2013\u2014-]*(\d+(?:\.\d+)?)[\s*_`\]]*(?:/|out of)[\s*_`]*100\b",
+    re.I | re.M,
 )
+
+
+def score_in(text: str) -> float | None:
+    """A line of its own beats a mention in a sentence, and of two such lines the lower counts."""
+    found = [
+        (bool(re.search("[A-Za-z]", lead)), float(score))
+        for lead, score in _SCORE.findall(re.sub(r"</?\w+>", "", text))
+    ]
+    return min((each for each in found if each[1] <= 100), default=(False, None))[1]
 
 
 @workflow(keep=True)
@@ -110,20 +119,18 @@ class Sprint:
         return "\n\n".join(parts)
 
     def _passes(self, loop: Cycle, written: dict[str, str]) -> bool:
-        if (
-            not (scores := [float(score) for text in written.values() for score in SCORE.findall(text)])
-            or scores[-1] > 100
-        ):
+        if (score := score_in("\n".join(written.values()))) is None:
             raise Failed(f"{', '.join(written)} has no line such as `Overall Score: 85 / 100`.")
-        score, iteration = scores[-1], self._iterations[loop.sender]
+        iteration = self._iterations[loop.sender]
         tests = self._run.tests()
+        green = all(finding.guard == "no-tests" for finding in tests.findings)
         outcome = (
             f"Score {score:g} of {loop.pass_threshold:g} needed, in iteration {iteration} of {loop.max_iterations}"
         )
-        outcome += "." if tests.passed else ", and the tests fail."
+        outcome += "." if green else ", and the tests fail."
         self._run.note(outcome)
-        self._log(outcome + ("" if tests.passed else f"\n\n```\n{tests.feedback}\n```\n"))
-        if score >= loop.pass_threshold and tests.passed:
+        self._log(outcome + ("" if green else f"\n\n```\n{tests.feedback}\n```\n"))
+        if score >= loop.pass_threshold and green:
             return True
         if iteration >= loop.max_iterations:
             raise Failed(f"Sprint {self._number} did not pass. {outcome} The work and the feedback stay in the tree.")

@@ -58,6 +58,8 @@ class Loop:
         again = [finding for finding in verdict.findings if self._seen[finding.guard, finding.cause] > 1]
         if missing := next((finding.cause for finding in again if finding.guard == "missing"), None):
             raise Failed(f"The package that provides {missing} is not installed. Install it, then resume this run.")
+        if any(finding.guard == "no-tests" for finding in verdict.findings):
+            raise Failed(verdict.feedback)
         if len(again) == len(verdict.findings) and all(finding.guard == "existing" for finding in again):
             raise Failed(
                 f"{listed(test for finding in again for test in finding.tests)} failed before this run too, and "
@@ -111,14 +113,15 @@ class Loop:
             raise Failed(
                 f"The coder holds that {dispute.said['test']} is wrong, and only you can change it: {dispute.text}"
             )
-        test, source = run.test_source(dispute.said["test"])
+        test, source, is_new = run.test_source(dispute.said["test"])
         if not test or test in self._heard or len(self._heard) >= HEARINGS:
             self._news = (
                 "That test has had its hearing." if test else "There is no such test to dispute. Give its full id."
             )
             return
         self._heard.append(test)
-        ruling = run.agent("arbiter", f"{tester.task}\n\n# The disputed test: {test}\n{source}", fresh=True)
+        case = [tester.task, f"# The disputed test: {test}\n{source}", *[prompt("older-test")] * (not is_new)]
+        ruling = run.agent("arbiter", "\n\n".join(case), fresh=True)
         wrong = bool(ruling.said.get("test_is_wrong"))
         record = {"test": test, "claim": dispute.text, "wrong": wrong, "ruling": ruling.text}
         run.note(f"dispute: {test} {'is wrong' if wrong else 'stands'}", dispute=record)

@@ -112,6 +112,12 @@ class Git:
         tracked = _names(self.run("ls-files", "-z", "--", "*.env*"))
         return [path for path in (*tracked, *status.untracked, *status.ignored) if ".env" in path]
 
+    def holding(self, texts: list[str]) -> list[str]:
+        """Those of these texts that are in the name or the code of a tracked Python file."""
+        found = self.run("grep", "-hoIF", "-f", "-", "--", "*.py", stdin=os.fsencode("\n".join(texts)), fine=(0, 1))
+        found += self.run("ls-files", "-z", "--", "*.py")
+        return [text for text in texts if os.fsencode(text) in found]
+
     def status(self) -> Status:
         options = ("--untracked-files=all", "--ignored=matching", "--no-renames", "--ignore-submodules=all")
         status = Status([], [], [])

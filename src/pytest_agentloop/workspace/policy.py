@@ -113,11 +113,17 @@ class Policy:
                 raise Refused(f"The pytest, coverage and agentloop settings in {path} must stay exactly as they are.")
         except ValueError as error:
             raise Refused(f"{path} would not parse: {error}") from None
+        if PurePosixPath(path).name == ".gitignore":
+            before, after = (set(form.text_or_nothing(path, file).splitlines()) for file in (old, new))
+            if before - after or any(line.startswith("!") for line in after - before):
+                raise Refused(f"{path} keeps private files private, so you may only add patterns to it.")
         if new and not old:
             self._check_shadowing(path, scope)
 
     def protects(self, path: str, old: File | None, new: File | None) -> bool:
         """Whether running code must not make this change."""
+        if not new:
+            return True
         role = self.roles.of(path)
         if role != "source":
             # Tests may leave new output files beside themselves.

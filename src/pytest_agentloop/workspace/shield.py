@@ -38,11 +38,12 @@ Protected = Callable[[str, File | None, File | None], bool]
 
 
 class Shield:
-    def __init__(self, tree: Tree, folder: Path, outputs: Iterable[Path]) -> None:
+    def __init__(self, tree: Tree, folder: Path, outputs: Iterable[Path], results: Path) -> None:
         self._tree, self._git, self._root = tree, tree.git, tree.root
         self._vault = Vault(tree.root, folder)
         self._manifest = folder / "manifest.json"
         self._outputs = tuple(os.path.relpath(path, tree.root) for path in outputs)
+        self._results = results
         self._latest: tuple[float, Status] | None = None
         self.restless: set[str] = set()  # Files that running the tests rewrites.
         self.dirty_at_first: set[str] = set()
@@ -56,6 +57,9 @@ class Shield:
                 self.dirty_at_first = set(self.uncommitted())
             paths = {*status.changed, *status.untracked, *self._ignored(status), *self._tree.wanted, *self._git_files()}
             before = self._vault.save([path for path in paths if not self._is_output(path)])
+            # Linked, so that the journal that is put back is still the one being written.
+            records = [os.path.relpath(path, self._root) for path in self._results.rglob("*")]
+            before |= self._vault.save([path for path in records if signature(self._root / path)], copy=False)
             stamps = {path: signature(self._root / path) for path in watched}
             files.replace(self._manifest, File(json.dumps({"undo": undo, "files": before}).encode()), sync=False)
             aftermath, done = Aftermath(), threading.Event()
@@ -80,7 +84,7 @@ class Shield:
             manifest, died = json.loads(self._manifest.read_bytes()), self._manifest.stat().st_mtime + 3 * _BEAT
 
             def by_the_run(path: str, earlier: File | None, now: File | None) -> bool:
-                in_time = os.lstat(self._root / path).st_ctime <= died
+                in_time = not now or os.lstat(self._root / path).st_ctime <= died
                 return in_time and (manifest["undo"] or protected(path, earlier, now))
 
             before = {path: Saved(about and tuple(about), at) for path, (about, at) in manifest["files"].items()}
@@ -158,6 +162,9 @@ class Shield:
             earlier = self._vault.load(before[path]) if path in before else None
             if self._tree.read(path) != earlier and not self._is_harmless_setting(path, earlier):
                 self._put_back(path, earlier, aftermath)
+        for path, saved in before.items():
+            if saved.offset is None and not os.path.lexists(self._root / path) and self._vault.relink(path, saved):
+                aftermath.put_back |= {} if RUN_ID.search(path) else {path: "deleted"}
         status = self._status(fresh=True)
         ignored = {*status.ignored, *self._in_ignored_folders}
         suspects = [path for path, saved in before.items() if signature(f"{self._root}/{path}") != saved.signature]
@@ -166,18 +173,17 @@ class Shield:
         for path in suspects:
             if self._is_output(path) or path.startswith(git_folder):
                 continue
-            saved, now = before.get(path), signature(self._root / path)
-            if saved and saved.signature and saved.offset is None:
-                if not now and self._vault.relink(path, saved):
-                    aftermath.put_back[path] = "deleted"
+            kept, now = before.get(path), signature(self._root / path)
+            if kept and kept.signature and kept.offset is None:
                 continue
             if now and (path in self.restless or (path in ignored and not path.endswith((".py", ".ini", ".toml")))):
                 continue
-            earlier = self._vault.load(saved) if saved else self._from_index(path, clean)
+            earlier = self._vault.load(kept) if kept else self._from_index(path, clean)
             present = self._tree.read(path)
             if present == earlier:
                 continue
-            if not present or protected(path, earlier, present):
+            uncommitted = kept and path not in self._tree.wanted
+            if (uncommitted and not present) or protected(path, earlier, present):
                 self._put_back(path, earlier, aftermath)
                 if not present and path in ignored:
                     del aftermath.put_back[path]  # Cleaning up ignored files is ordinary.

@@ -39,7 +39,7 @@ class Vault:
         self._pack = folder / "pack"
         self._saved: dict[str, Saved] = {}
 
-    def save(self, paths: list[str]) -> dict[str, Saved]:
+    def save(self, paths: list[str], *, copy: bool = True) -> dict[str, Saved]:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._pack.open("ab") as pack:
             for path in paths:
@@ -50,7 +50,7 @@ class Vault:
                 self._saved[path] = Saved(now)
                 if not now:
                     continue
-                if now[1] > COPY_EACH or pack.tell() > COPY_TOTAL:
+                if not copy or now[1] > COPY_EACH or pack.tell() > COPY_TOTAL:
                     with contextlib.suppress(OSError):
                         os.link(full, self.folder / str(now[2]), follow_symlinks=False)
                     self._saved[path] = Saved(signature(full))
