@@ -35,6 +35,7 @@ def source(path: str, text: str, names: Sequence[str], room: int) -> str:
         *map(_span, whole[:2]),
         *_imports(body),
         *_exports(body, lines, names),
+        _end(lines),
         *(span for span in helpers if _length(lines, span) < 200),
         *map(_span, whole[2:]),
         *(span for node in named if node not in whole for span in _skeleton(node)),
@@ -54,7 +55,7 @@ def tests(path: str, text: str, names: Sequence[str], room: int) -> str:
         span for name in names for span, code in defined.items() if name in code and mentions(code, name)
     )
     samples = [(first, min(last, first + 30)) for first, last in list(using)[:3] or list(defined)[-1:]]
-    return _tagged(path, _joined(lines, [*_imports(body), *samples], room), partial=True)
+    return _tagged(path, _joined(lines, [*_imports(body), _end(lines), *samples], room), partial=True)
 
 
 def unseen(text: str, names: Collection[str], shown: str) -> list[str]:
@@ -90,6 +91,11 @@ def _exports(body: list[ast.stmt], lines: list[str], names: Sequence[str]) -> It
     for first, last in (_span(node) for name, node in units(body) if name == "__all__"):
         for middle in (first, last, *_lines_naming(lines, names[:4], (first, last))):
             yield max(first, middle - 3), min(last, middle + 3)
+
+
+def _end(lines: list[str]) -> Span:
+    """Where new code often goes."""
+    return max(1, len(lines) - 3), len(lines)
 
 
 def _span(node: ast.stmt) -> Span:
