@@ -212,3 +212,12 @@ def test_heavy_packages_are_imported_once_for_all_rounds(checkout):
     checkout.save({"tests/conftest.py": "import heavy\n"})
     assert checkout.implement(team(attempt(BAD), attempt(GOOD))).code == 0
     assert tally.read_text() == "xxx"  # The census, the warm worker and the final run.
+
+
+def test_an_ascii_locale_changes_nothing(checkout):
+    checkout.env |= {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    checkout.save({"spec.md": f"Café: {SPEC}\r\n".encode("utf-16")})
+    checkout.script(team(attempt("raise ValueError('é')"), attempt(GOOD + "  # é")))
+    assert checkout.is_green(checkout.run("pytest", "--agent-spec-file=spec.md", "-vv"))
+    assert checkout.git("log", "-1", "--format=%s").startswith("Café: ")
+    assert "Café" in (checkout.results / "report.html").read_text("utf-8")

@@ -224,3 +224,13 @@ def test_a_crash_at_any_write_is_undone_and_a_persons_line_stays(checkout, open_
 def test_a_new_test_cannot_hide_an_old_one_of_its_name(draft):
     with pytest.raises(Refused, match="test_label twice"):
         draft(TESTER).append("tests/test_label.py", "def test_label():\n    pass\n")
+
+
+def test_an_edit_matches_once_and_overlooks_only_spaces_at_line_ends(checkout, draft):
+    checkout.put({"a.py": "def f():  \n    return 'aaa'\t\n"})
+    coder = draft(CODER)
+    for old, problem in (("aa", "more than once"), ("def f():\n  return", "not in")):
+        with pytest.raises(Refused, match=problem):
+            coder.edit("a.py", old, "")
+    coder.edit("a.py", "f():\n    return", "g():\n    yield")
+    assert coder.read("a.py") == "def g():\n    yield 'aaa'\t\n"

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import itertools
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -99,16 +100,15 @@ class Draft:
         old = self._secrets.reveal(old.replace("\r\n", "\n"), within=text)
         if not old:
             raise Refused("`old` is empty. Quote the text to replace, or use append_file.")
-        start = text.find(old)
-        if start < 0:
+        # Spaces at the ends of lines are invisible, and so are often left out of a quotation.
+        pattern = re.escape(old) if old in text else r"[ \t]*\n".join(map(re.escape, old.split("\n")))
+        spans = [match.span(1) for match in itertools.islice(re.finditer(f"(?=({pattern}))", text), 8)]
+        if not spans:
             raise Refused(f"`old` is not in {path}. {self._secrets.hide(_closest(text, old))}")
-        if text.find(old, start + 1) >= 0:
-            starts = [
-                match.start() for match, _ in zip(re.finditer(f"(?={re.escape(old)})", text), range(8), strict=False)
-            ]
-            lines = listed((str(text.count("\n", 0, at) + 1) for at in starts), 8)
+        if spans[1:]:
+            lines = listed((str(text.count("\n", 0, start) + 1) for start, _ in spans), 8)
             raise Refused(f"`old` matches {path} more than once, at lines {lines}. Quote more of the text around it.")
-        self._rewrite(path, file, text[:start] + new + text[start + len(old) :])
+        self._rewrite(path, file, text[: spans[0][0]] + new + text[spans[0][1] :])
 
     def delete(self, name: str) -> None:
         path = self._real(name)
