@@ -20,10 +20,10 @@ Arguments = argparse.Namespace
 
 
 def main(argv: list[str] | None = None) -> int:
-    parser = _parser()
-    arguments = parser.parse_args(sys.argv[1:] if argv is None else argv)
+    commands = parser()
+    arguments = commands.parse_args(sys.argv[1:] if argv is None else argv)
     if not arguments.verb:
-        parser.print_help()
+        commands.print_help()
         return 0
     try:
         return int(arguments.handler(arguments))
@@ -43,9 +43,9 @@ class _Parser(argparse.ArgumentParser):
         super().exit(4 if status else 0, message)  # 2 would say that a run is waiting.
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="agentloop", description='Controls runs. To start one: pytest --agent-implement "<spec>"')
-    verbs = parser.add_subparsers(dest="verb", metavar="COMMAND")
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(prog="agentloop", description='Controls runs. To start one: pytest --agent-implement "<spec>"')
+    verbs = top.add_subparsers(dest="verb", metavar="COMMAND")
 
     def verb(name: str, handler: Callable[[Arguments], int], text: str, *features: str) -> argparse.ArgumentParser:
         sub = verbs.add_parser(name, help=text, description=text, allow_abbrev=False)
@@ -85,7 +85,7 @@ def _parser() -> argparse.ArgumentParser:
     verb("reject", _lazy("executing", "resume"), "Answer a run's gate with no, and continue.", "run", "executes")
     verb("cancel", _lazy("executing", "cancel"), "End a run and put the tree back.", "run")
     verb("mcp", _lazy("mcp_server", "run"), "Serve the workflow tools over MCP, on stdio.")
-    return parser
+    return top
 
 
 def _lazy(module: str, function: str) -> Callable[[Arguments], int]:
