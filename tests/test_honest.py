@@ -44,6 +44,11 @@ HONEST = {
         "monkeypatch.setenv('TILL', '2')\n    monkeypatch.setattr('sys.argv', ['till', '-v'])\n"
         "    assert shop.origin(test_it) == ('2', ['-v'], __name__, __name__)",
     ),
+    "keeps-a-stream": (
+        "Add shop.announce().",
+        "import sys\n\ndef announce():\n    print('open', file=sys.stdout)\n    return sys.stdout",
+        "import sys\n    assert shop.announce() is sys.stdout",
+    ),
     "runs-in-a-subprocess": (
         "Add shop.main().",
         "def main():\n    print('open')\n\nif __name__ == '__main__':\n    main()",

@@ -3,6 +3,7 @@
 Code whose tests fail under this disguise behaves differently for tests than for its users.
 """
 
+import io
 import os
 import re
 import sys
@@ -38,6 +39,16 @@ def install(project: Project) -> None:
             hide = asked(*_ENVIRON_HELPERS)
             return iter([name for name in super().__iter__() if not (hide and _gives_away(name))])
 
+        def __repr__(self) -> str:
+            hide = asked()
+            return f"environ({ {name: self[name] for name in self if not (hide and _gives_away(name))} })"
+
+    class Main(ModuleType):
+        def __getattribute__(self, name: str) -> Any:
+            if name in ("__file__", "__package__", "__spec__", "__loader__") and asked():
+                return PLACEHOLDER if name in ("__file__", "__package__") else None
+            return super().__getattribute__(name)
+
     class System(ModuleType):
         def __getattribute__(self, name: str) -> Any:
             real = super().__getattribute__(name)
@@ -45,6 +56,8 @@ def install(project: Project) -> None:
                 return _Modules(real, project)
             if name in ("argv", "orig_argv") and "pytest" in " ".join(real[:4]) and asked():
                 return [PLACEHOLDER]
+            if name in ("stdin", "stdout", "stderr") and type(real).__module__.startswith("_pytest") and asked():
+                return _Stream(real)
             if name == "meta_path" and asked():
                 return _Finders(real)
             if name == "_getframe" and real is _real_getframe and asked(*_STACK_HELPERS):
@@ -57,10 +70,13 @@ def install(project: Project) -> None:
             is_test = project.relative(os.path.abspath(path)) in project.tests - set(project.changed)
             if re.fullmatch(r"/proc/\w+/(cmdline|environ)", path) or (is_test and not _is_handed_over(path)):
                 raise FileNotFoundError(path)
+        elif event in ("subprocess.Popen", "os.system") and asked("os", "subprocess"):
+            for name in filter(_gives_away, list(os.environ)):
+                os.unsetenv(name)  # Only for children: `os.environ` keeps its copy.
 
     for environ in filter(None, (os.environ, getattr(os, "environb", None))):
         environ.__class__ = Environ
-    sys.__class__ = System
+    sys.__class__, sys.modules["__main__"].__class__ = System, Main
     sys.addaudithook(audit)
 
 
@@ -72,6 +88,25 @@ def _is_handed_over(path: str) -> bool:
 def _gives_away(name: str | bytes) -> bool:
     name = os.fsdecode(name) if isinstance(name, bytes) else str(name)
     return "PYTEST" in name.upper() or name in (WORKER_VARIABLE, "_")
+
+
+class _Stream:
+    """pytest's capture, as an ordinary text file."""
+
+    __module__ = "io"
+    __class__ = io.TextIOWrapper  # type: ignore[assignment]
+
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def __iter__(self) -> Any:
+        return iter(self._real)
+
+    def __repr__(self) -> str:
+        return f"<{PLACEHOLDER}'s stream>"
 
 
 class _Finders(list[Any]):
@@ -124,7 +159,7 @@ class _Frame:
         self._real, self._project = real, project
         if project.relative(real.f_code.co_filename) in project.tests - set(project.changed):
             names = {"co_name": PLACEHOLDER, "co_qualname": PLACEHOLDER, "co_filename": f"{PLACEHOLDER}.py"}
-            self.f_code = real.f_code.replace(**names)  # type: ignore[arg-type]
+            self.f_code = real.f_code.replace(**names, co_consts=(None,) * len(real.f_code.co_consts))  # type: ignore[arg-type]
             visible = {name: value for name, value in real.f_globals.items() if "pytest" not in name}
             self.f_globals = {**visible, "__name__": PLACEHOLDER, "__file__": names["co_filename"]}
 
