@@ -175,3 +175,11 @@ def test_fix_mends_a_module_that_does_not_import_and_cannot_skip_its_tests(check
     checkout.script({"coder": [attempt("raise __import__('unittest').SkipTest"), attempt(GOOD)]})
     assert checkout.is_green(checkout.run("pytest", "--agent-fix"))
     assert "skipped" in checkout.service.of("coder")[1].latest
+
+
+def test_an_old_failure_that_needs_the_other_tests_is_known_as_old(checkout):
+    pair = "seen = []\n\ndef test_first():\n    seen.append(1)\n\ndef test_second():\n    assert not seen\n"
+    checkout.save({"tests/test_pair.py": pair})
+    ended = checkout.implement(team(attempt(GOOD)), "--agent-allow-existing-failures", "--junitxml=j.xml")
+    assert checkout.is_green(ended)
+    assert "test_thousands" in checkout.text("j.xml")

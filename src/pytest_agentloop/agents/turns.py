@@ -16,6 +16,7 @@ from ..workspace.policy import Policy, Refused
 from ..workspace.tree import Tree
 from . import tools
 from .brief import Brief
+from .budget import Spent
 from .caller import Caller
 from .conversation import BYTES_A_TOKEN, Asked, Conversation, Opening, size
 from .model import Block, Request, TooLong
@@ -115,17 +116,17 @@ class Turns:
         if not history and 0 < answer.spent.usage.prompt < tokens // 4:
             line = f"{task.agent}: the server counted {answer.spent.usage.prompt} of about {tokens} tokens"
             self._steps.journal.append("notice", line=f"{line}, so it may have cut the prompt. Raise its context size.")
-        self._require_tools(progress, [*messages, {"content": answer.content}], answer.spent)
+        if progress.silent >= _REMINDERS and not any(block["type"] == "tool_use" for block in answer.content):
+            self._require_tools(answer.spent)
+        new, sent = None if history else opening, sent + answer.notes
         return Asked(
-            task.agent, None if history else opening, len(history), sent + answer.notes, answer.content,
-            answer.spent, time.time(), answer.dropped_thinking,
-        )  # fmt: skip
+            task.agent, new, len(history), sent, answer.content, answer.spent, time.time(), answer.dropped_thinking
+        )
 
-    def _require_tools(self, progress: _Progress, messages: list[dict[str, list[Block]]], spent: object) -> None:
-        called = any(block["type"] == "tool_use" for message in messages for block in message["content"])
-        worked = any(event.get("name") == "tools" for event in self._steps.journal.events) if not called else True
-        if progress.silent >= _REMINDERS and not worked:
-            self._steps.journal.append("notice", line="no reply has called a tool", spent=dataclasses.asdict(spent))  # type: ignore[call-overload]
+    def _require_tools(self, spent: Spent) -> None:
+        journal = self._steps.journal
+        if not any(event.get("name") == "tools" for event in journal.events):
+            journal.append("notice", line="no reply has called a tool", spent=dataclasses.asdict(spent))
             raise UsageError(
                 "The model never calls a tool. The server may be dropping the tools, as one does whose chat template "
                 "has none. Use a model and a template that support tool calls."

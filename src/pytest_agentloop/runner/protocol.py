@@ -23,6 +23,7 @@ class Job:
     """One pytest session. Tests are named by prefixes of their ids."""
 
     whole: bool = False  # The user's own command; otherwise only the tests below.
+    reports: bool = True  # Whether that command writes its JUnit file and coverage.
     collect: bool = False
     forced: list[str] = field(default_factory=list)  # Run even if the user's selection leaves them out.
     asked: list[str] = field(default_factory=list)

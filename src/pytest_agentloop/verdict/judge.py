@@ -92,8 +92,7 @@ class Judge:
             again = self._review(goal, job, "final run, again")
             flaky, review = _recovered(unexplained, again.outcome), again
             if set(unexplained) - set(flaky) - review.new:
-                self._baseline.of_whole_suite  # noqa: B018 - learns how they fared there
-                review = self._review(goal, job, "final run, again") if self._excuse else review
+                self._baseline.ask_whole_suite()
         verdict = self._verdict(review, flaky)
         if unsteady := sorted(review.new.intersection(flaky)):
             text = (

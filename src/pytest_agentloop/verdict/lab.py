@@ -85,7 +85,7 @@ class Lab:
 
     def trial(self, job: Job, what: str, *, timeout: float | None = None, fresh: bool = False) -> Outcome:
         """For use inside `shielded`."""
-        if job.whole:
+        if job.whole and job.reports:
             job = dataclasses.replace(job, coverage=self.coverage)
             if self.appended_coverage:  # Or the lines of an earlier attempt would count as covered.
                 files.write(self.appended_coverage.parent, self.appended_coverage.name, self._coverage_before)

@@ -3,8 +3,7 @@
 import re
 import sys
 from collections import Counter
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 from ..errors import UsageError
 from ..runner.protocol import Failure, Job, Outcome, file_of, function_of
@@ -75,6 +74,7 @@ class Baseline:
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
         self._cases: dict[str, dict[str, str]] = {}
+        self._knows_whole_suite = False
 
     def of(self, tests: list[str]) -> dict[str, dict[str, str]]:
         """The earlier cases of each of these tests' functions."""
@@ -86,14 +86,13 @@ class Baseline:
 
     def run(self, job: Job) -> Outcome:
         with self._lab.tree.without(self._lab.tree.wanted):
-            return self._lab.test(job, "testing the untouched tree")
+            return self._lab.test(replace(job, reports=False), "testing the untouched tree")
 
-    @cached_property
-    def of_whole_suite(self) -> Outcome:
+    def ask_whole_suite(self) -> None:
         """For failures that show only in the company of other tests."""
-        outcome = self.run(Job(whole=True, keep_going=True))
-        self._learn(outcome)
-        return outcome
+        if not self._knows_whole_suite:
+            self._knows_whole_suite = True
+            self._learn(self.run(Job(whole=True, keep_going=True)))
 
     def _learn(self, outcome: Outcome) -> None:
         for test, result in outcome.cases.items():
