@@ -87,8 +87,9 @@ def test_known():
 """
     gone = "import pytest\npytest.importorskip('absent')\n"
     checkout.save({"tests/test_old.py": old, "tests/test_gone.py": gone, "tests/last.log": "", "stamp.txt": ""})
-    assert checkout.is_green(checkout.implement(team(attempt(GOOD))))
+    assert checkout.is_green(checkout.implement(team(attempt(GOOD)), "--junitxml=j.xml"))
     assert checkout.committed() == {MODULE, TEST_FILE}
+    assert "test_thousands" in checkout.text("j.xml")
 
 
 def test_a_wrong_test_is_amended_by_the_tester_and_costs_no_attempt(checkout):

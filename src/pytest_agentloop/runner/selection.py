@@ -19,19 +19,17 @@ NEARBY_SECONDS = 1.0
 # A selection that depends on the last session would differ between the census and the verdict.
 _ALWAYS: dict[str, Any] = {"lf": False, "stepwise": False, "stepwise_skip": False, "stepwise_reset": False}
 _KEEP_GOING: dict[str, Any] = {"maxfail": 0, "continue_on_collection_errors": True}
+_NO_REPORTS: dict[str, Any] = {"xmlpath": None, "no_cov": True, "cov_source": [], "pastebin": None}
 _ROUND: dict[str, Any] = {
     **_KEEP_GOING,
+    **_NO_REPORTS,
     "numprocesses": 0,
     "dist": "no",
     "distload": False,
     "tx": [],
-    "xmlpath": None,
-    "no_cov": True,
-    "cov_source": [],
     "tbstyle": "native",
     "color": "no",
     "cacheclear": False,
-    "pastebin": None,
     "no_summary": True,
 }
 
@@ -54,6 +52,7 @@ class Selection:
     def adjust(self, options: argparse.Namespace) -> None:
         job = self._job
         changes = _ALWAYS | ({} if job.whole else _ROUND) | (_KEEP_GOING if job.keep_going else {})
+        changes |= {} if job.reports else _NO_REPORTS
         changes |= {"maxfail": 1} if job.stop_early else {"collectonly": True, "verbose": -3} if job.collect else {}
         vars(options).update({name: value for name, value in changes.items() if hasattr(options, name)})
 
