@@ -130,6 +130,15 @@ def test_other_plugins_do_not_import_the_project_into_the_supervisor(checkout):
     assert checkout.is_green(checkout.implement(team(attempt(GOOD)), "-p", "eager"))
 
 
+def test_the_plugin_s_own_modules_are_not_rewritten(checkout):
+    plugin = "import pytest, sys\npytest.register_assert_rewrite('pytest_agentloop.service')\n"
+    plugin += "def pytest_agentloop_event():\n"
+    plugin += "    print('loader:', type(sys.modules['pytest_agentloop.service'].__loader__).__name__)\n"
+    (checkout.home / "nosy.py").write_text(plugin)
+    checkout.env["PYTHONPATH"] = str(checkout.home)
+    assert "loader: SourceFileLoader" in checkout.implement(team(attempt(GOOD)), "-p", "nosy").output
+
+
 def test_an_idle_plugin_is_silent_and_light(checkout):
     probe = "import sys\n\ndef test_light():\n"
     probe += "    assert not {'anthropic', 'git', 'pydantic', 'psutil'} & set(sys.modules)\n"

@@ -1,6 +1,7 @@
 """The pytest plugin. Without an `--agent-*` flag it only declares its options."""
 
 import os
+import sys
 from collections.abc import Generator
 from pathlib import Path
 
@@ -34,6 +35,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> Generator[None]:
     """The whole run happens here, before any conftest has imported the project and before coverage has started."""
     if options.given(early_config.known_args_namespace, options.MODES | options.STARTING) and _is_asked(early_config):
+        # pytest would rewrite the asserts in all our modules, which costs a second after each install.
+        rewriter: object = early_config.pluginmanager.rewrite_hook
+        sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not rewriter]
         from .frontends import session
 
         early_config.stash[_EXIT_CODE] = session.run(early_config)

@@ -34,7 +34,7 @@ _COVERAGE_OPTIONS = {
 
 @contextlib.contextmanager
 def host(hooks: Any, home: Path, verbosity: int, colour: str, *, detached: bool = False) -> Iterator[Host]:
-    path, finders = list(sys.path), list(sys.meta_path)
+    path = list(sys.path)
     root = next(reversed(list(folders.upwards(home))))
     root = root if (root / ".git").exists() else home
 
@@ -44,7 +44,6 @@ def host(hooks: Any, home: Path, verbosity: int, colour: str, *, detached: bool 
         ours = {str(Path(__file__).parents[2]), *(entry for entry in path if entry.startswith(sys.base_prefix))}
         hidden = set(inside) - ours
         sys.path[:] = [entry for entry in path if entry not in hidden]
-        sys.meta_path[:] = [finder for finder in finders if not type(finder).__module__.startswith("_pytest")]
 
     def listen(event: Event) -> None:
         if event["kind"] in ("started", "resumed") and detached:
@@ -62,7 +61,7 @@ def host(hooks: Any, home: Path, verbosity: int, colour: str, *, detached: bool 
                 terminal, hooks, None, interactive, coverage, listen, isolate, lambda e: github.publish(e, sys.stdout)
             )
     finally:
-        sys.path[:], sys.meta_path[:] = path, finders
+        sys.path[:] = path
         gc.freeze()  # Or the interpreter spends a long moment on them as it exits.
         gc.set_threshold(*thresholds)
 

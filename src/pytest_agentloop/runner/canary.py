@@ -129,6 +129,7 @@ def _passes(session: pytest.Session, canary: Callable[[], None], project: Projec
     ]
     with contextlib.suppress(Exception):
         item = pytest.Function.from_parent(session, name="test_canary", callobj=canary)
+        vars(item)["repr_failure"] = lambda excinfo: ""  # Formatting a traceback parses every file in it.
         call = pytest.CallInfo.from_call(item.runtest, when="call")
         make_report = manager.subset_hook_caller("pytest_runtest_makereport", others)
         return call.excinfo is None or not make_report(item=item, call=call).failed

@@ -128,6 +128,7 @@ def main() -> None:
     imports.add_built(launch.built_modules)
     project = Project(launch.root)
     session = Session(channel, project)
+    gc.freeze()  # pytest ends a session with several full collections.
     message = channel.receive()
     if "serve" in message:
         plugins, args = [ForkPoint(channel, project, session)], launch.args

@@ -79,12 +79,13 @@ class Workers:
         self._preload: list[str] = []
 
     def warm_up(self) -> None:
-        """Starts the next workers, which import pytest while other work goes on."""
+        """Starts the next worker, which imports pytest while other work goes on."""
         if self._can_fork and not self._warm:
             self._warm = self._start()
             self._warm.send({"serve": True})
             self._warm.send({"preload": self._preload})
-        self._spare = self._spare or self._start()
+        elif not self._can_fork:
+            self._spare = self._spare or self._start()
 
     def preload(self, modules: list[str]) -> None:
         self._preload = modules
@@ -106,6 +107,7 @@ class Workers:
             worker, self._warm = self._warm, None
             assert worker
             if outcome := self._session(worker, job, timeout, progress, warm=True):
+                self._spare = self._spare or self._start()  # Any earlier, it would compete with the SDK's import.
                 return outcome
             # It had imported the project, which would then never be imported again.
             self._can_fork, self._preload = bool(self._preload), []
