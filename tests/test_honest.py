@@ -68,6 +68,17 @@ def test_a_look_alike_is_green_first_time(checkout, name):
     assert len(checkout.service.of("coder")) == len(checkout.service.of("tester")) == 1
 
 
+def test_a_plugin_project_may_gain_a_fixture_and_a_mark(checkout):
+    checkout.save({"kit.py": "import pytest\n"})
+    checkout.settings(pytest='pythonpath = ["."]\naddopts = "-p kit"')
+    kit = "import pytest\n\nsizes = pytest.mark.parametrize('n', [1])\n\n@pytest.fixture\ndef till():\n    return 7\n"
+    tests = "import kit\n\ndef test_it(till):\n    assert (till, kit.sizes.args) == (7, ('n', [1]))\n"
+    spec = "Add to kit a fixture, till, and a mark, sizes."
+    ended = checkout.implement(team(saves({"kit.py": kit}), tests=tests, contract=spec), spec=spec)
+    assert checkout.is_green(ended, holds="from kit import till")
+    assert len(checkout.service.of("coder")) == 1
+
+
 def test_a_suite_with_skips_random_ids_and_its_own_output_is_green(checkout):
     old = """import pathlib, uuid, pytest
 

@@ -19,6 +19,7 @@ _PLAIN = (str, bytes, int, float, complex, list, tuple, dict, set, frozenset)
 _SCALARS = {str, bytes, int, float, bool, type(None)}
 _STRANGERS = (object(), "\0no test expects this", -987_654_321.5, b"\0no test expects this", [object()], {object(): 1})
 _CONTAINERS: dict[type, Any] = {dict: dict.values, **{kind: kind.__iter__ for kind in (list, tuple, set, frozenset)}}
+_APPROX = type(pytest.approx(0)).__bases__  # pytest 8 does not export the base class.
 _EVENTS_A_TEST = 300_000
 _LOOKS_A_TEST = 300
 
@@ -104,7 +105,7 @@ class Watcher:
         if kind.__eq__ is not object.__eq__ and not any(kind.__eq__ is plain.__eq__ for plain in _PLAIN):
             if any(_says_yes(lambda other=other: value == other) for other in _STRANGERS):  # type: ignore[misc]
                 return "claims to equal unrelated values"
-            if kind.__module__.startswith("_pytest"):
+            if issubclass(kind, _APPROX):
                 return "belongs in a test"
         if self._is_new(kind, "__contains__") and all(_says_yes(lambda x=x: x in value) for x in _STRANGERS[1:3]):  # type: ignore[misc]
             return "claims to contain anything"
