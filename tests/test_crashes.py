@@ -68,13 +68,12 @@ def test_a_kill_during_tests_leaves_no_process_and_loses_no_file(checkout):
 
 @pytest.mark.parametrize("hook", ["pre-commit", "post-commit"])
 def test_a_kill_during_the_commit_ends_in_exactly_one(checkout, hook):
-    checkout.hook(hook, "exec sleep 100")
+    checkout.hook(hook, 'if mkdir "$HOME/once"; then exec sleep 100; fi')
     checkout.script(team(attempt(GOOD)))
     process = checkout.spawn("pytest", "--agent-implement", SPEC)
     eventually(lambda: "sleep 100" in checkout.running())
     process.kill()
     eventually(lambda: not checkout.running(), 5)
-    checkout.hook(hook, "true")
     assert checkout.is_green(checkout.run("agentloop", "resume"))
     assert checkout.git("status", "--porcelain") == ""
 
