@@ -1,7 +1,6 @@
 """`[tool.agentloop]` and the flags that override it."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -39,11 +38,14 @@ class Settings(_Table):
     model: Name = MODEL_ALIASES["sonnet"]
     max_cost_usd: float = Field(default=5.0, gt=0)
     test_timeout: float = Field(default=300, gt=0)
+    challenges: int = Field(default=3, ge=0)
+    run_tool: bool = True
     prepare: list[Argv] = []
     checks: list[Argv] = []
     backend: Literal["anthropic", "bedrock", "vertex", "foundry"] = "anthropic"
     confine: bool = True
     confine_writable: list[str] = []
+    confine_readable: list[str] = []
     pass_env: list[str] = []
     agents: dict[str, AgentSettings] = {}
 
@@ -51,9 +53,9 @@ class Settings(_Table):
         return self.agents.get(name) or AgentSettings()
 
 
-def load(home: Path, flags: dict[str, Any]) -> Settings:
+def load(table: dict[str, Any], flags: dict[str, Any]) -> Settings:
     """A flag beats the table, and the table beats the default."""
-    table = _validated(folders.settings_table(home), f"[tool.agentloop] in {folders.pyproject(home)}").model_dump()
+    table = _validated(table, "[tool.agentloop] of pyproject.toml").model_dump()
     table |= {key: flags[flag] for flag, key in _FLAGS.items() if flag in flags}
     if flags.get("no-commit"):
         table["auto_git_commit"] = False

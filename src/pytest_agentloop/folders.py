@@ -34,10 +34,13 @@ def pyproject(folder: Path) -> Path | None:
 
 
 def settings_table(folder: Path) -> dict[str, Any]:
-    if not (path := pyproject(folder)):
-        return {}
+    path = pyproject(folder)
+    return table_in(path.read_bytes(), str(path)) if path else {}
+
+
+def table_in(data: bytes, path: str) -> dict[str, Any]:
     try:
-        table = tomllib.loads(decode(path.read_bytes())).get("tool", {}).get("agentloop", {})
+        table = tomllib.loads(decode(data)).get("tool", {}).get("agentloop", {})
     except (ValueError, AttributeError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
     if not isinstance(table, dict):

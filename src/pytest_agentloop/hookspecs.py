@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from .agents.model import Model
     from .api import Workflow
     from .config import Settings
+    from .models.protocol import Replier
 
 
 @pytest.hookspec
@@ -17,7 +17,7 @@ def pytest_agentloop_workflows() -> "Iterable[Workflow]":  # type: ignore[empty-
 
 
 @pytest.hookspec(firstresult=True)
-def pytest_agentloop_model(settings: "Settings") -> "Model | None":
+def pytest_agentloop_model(settings: "Settings") -> "Replier | None":
     """Returns a model to use in place of the configured back end."""
 
 

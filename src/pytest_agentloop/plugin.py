@@ -42,7 +42,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
 
         early_config.stash[_EXIT_CODE] = session.run(early_config)
         args.clear()
-        # What is left of this hook would import the project, as the model left it, into this unconfined process.
+        # What is left of this hook would import the project into this unconfined process.
         for other in early_config.hook.pytest_load_initial_conftests.get_hookimpls():
             if not (other.wrapper or other.hookwrapper):
                 other.function = lambda *args: None  # type: ignore[misc]
@@ -64,9 +64,9 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if orders := getattr(config, "workerinput", {}).get("agentloop"):
-        from .runner.selection import join_xdist_worker
+        from .worker import xdist_worker
 
-        join_xdist_worker(config, orders)
+        xdist_worker.join(config, orders)
 
 
 def pytest_ignore_collect(collection_path: Path) -> bool | None:

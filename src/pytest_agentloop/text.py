@@ -1,10 +1,12 @@
 """Reading, bounding and wording text."""
 
 import difflib
+import hashlib
 import json
 import re
 from collections.abc import Iterable
 
+COLOUR = re.compile(r"(\x1b\[[0-9;]*m)")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -36,7 +38,7 @@ def headline(text: str, limit: int = 100) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:
@@ -54,3 +56,16 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 def mentions(text: str, word: str) -> bool:
     return re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text) is not None
+
+
+def digest(*parts: object) -> str:
+    """A short name that is the same whenever these parts are."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
+
+
+def paragraphs(*parts: str | None) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def uncoloured(text: str) -> str:
+    return COLOUR.sub("", text)

@@ -1,1 +1,1 @@
-"""Conversations, tools, context and model back ends."""
+"""Turns, tools, context and external programs."""

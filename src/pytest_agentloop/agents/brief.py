@@ -5,125 +5,142 @@ import re
 import threading
 from collections import Counter
 from importlib.resources import files
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
-from ..config import Settings
-from ..text import cut
-from ..workspace.tree import Tree
-from . import excerpts
+from ..project.store import Tree
+from ..sandbox.pool import Sandboxes
+from ..text import cut, paragraphs
+from . import excerpts, following
+from .excerpts import Wanted
 from .outline import outline
-from .relevance import TEST_LIKE, Relevance, names_in
-from .task import Task
+from .relevance import Relevance, names_in
+from .task import Subject, Task
 
-ROOM = 24_000
-_RULES = ("AGENTS.md", "CLAUDE.md", "CONTRIBUTING.md", "CONTRIBUTING.rst", "CONTRIBUTING", ".github/CONTRIBUTING.md")
+ROOM = 130_000
+_RULES = ("AGENTS.md", "CLAUDE.md")
+_GUIDES = ("CONTRIBUTING.md", "CONTRIBUTING.rst", "CONTRIBUTING", ".github/CONTRIBUTING.md")
+_CHANGELOG = re.compile(r"(docs?/)?(change(log|s)|history|news)(\.(md|rst|txt))?", re.IGNORECASE)
 _PYTEST_SETTINGS = re.compile(r"^\[(?:tool[.:])?pytest[^\n]*\]\n(?:(?!\[\w).*\n?)*", re.MULTILINE)
 _SEARCHED_FILES = 3000
 
 
 class Brief:
-    def __init__(self, tree: Tree, home: Path, settings: Settings) -> None:
-        self._tree, self._settings = tree, settings
-        self._home = PurePosixPath(home.relative_to(tree.root).as_posix())
-        self._project = Relevance(tree, self._home)
+    def __init__(self, sandboxes: Sandboxes) -> None:
+        self._sandboxes, self._setup = sandboxes, sandboxes.setup
+        self._home = PurePosixPath(self._setup.home.relative_to(self._setup.repository.root).as_posix())
         self._lock = threading.Lock()
-        self._systems: dict[int, str] = {}
-        self.subject = ""
+        self._systems: dict[tuple[str, Subject, int], str] = {}
 
-    def system(self, room: int) -> str:
+    def system(self, task: Task, room: int) -> str:
         """The same for all agents, which then share its place in the cache. It shows none of the run's changes."""
-        room, project = min(room, ROOM), self._project
+        key = (task.base.id, task.subject, min(room, ROOM))
         with self._lock:
-            if room not in self._systems:
-                names = names_in(self.subject)
-                near = project.sources(self.subject, names, guess=True)
-                subjects = project.subjects(names, near)
-                sections = {
-                    "Project": f"{self._facts()}\n{outline(project.files, near, room // 14)}",
-                    "House rules": self._rules(room // 4),
-                    "Source, before any change": self._sources(near, [*subjects, *names], room // 2),
-                    "Other mentions": self._mentions(subjects),
-                    "Existing tests": self._tests(subjects, near, room // 6),
-                }
-                preamble = (files(__package__) / "system.md").read_text("utf-8").strip()
-                shown = (f"# {title}\n{text}" for title, text in sections.items() if text)
-                self._systems[room] = "\n\n".join([preamble, *shown])
-            return self._systems[room]
+            if key not in self._systems:
+                self._systems[key] = self._system(task.base, task.subject, key[2])
+            return self._systems[key]
 
     def more(self, task: Task, shown: str, room: int) -> str:
-        """The code that this task names and that the shared part does not show."""
-        looked_up = names_in(self.subject) if shown in self._systems.values() else []
+        """The code that this task names and that the agent has not seen as it is now."""
+        project = Relevance(task.policy.view, str(self._home))
+        looked_up = names_in(task.subject.text) if shown in self._systems.values() else []
         names = [name for name in names_in(task.prompt) if name not in looked_up]
-        with self._lock:
-            near = self._project.sources(task.prompt, names, guess=False)
-        parts, room = [], min(room, ROOM // 2)
-        # Code first. Tests are the tester's business: the coder meets them when they fail.
-        near.sort(key=lambda path: (not path.endswith((".py", ".pyi")), not TEST_LIKE.search(path)))
-        for path in (path for path in near if task.agent != "coder" or not TEST_LIKE.search(path)):
-            text = self._project.read(path, now=path not in task.hidden)
+        wanted = []
+        for path in dict.fromkeys([*project.given(task.prompt), *project.about(names, set())]):
+            text = project.read(path)
+            # Tests are the tester's business: the coder meets them when they fail.
+            if text.rstrip() in shown or (project.is_test(path) and task.may_dispute):
+                continue
             unseen = excerpts.unseen(text, names, shown)
-            is_new = f'<file path="{path}"' not in shown or not looked_up
-            if text.rstrip() not in shown and (unseen or is_new) and room > 500:
-                excerpt = excerpts.tests if TEST_LIKE.search(path) else excerpts.source
-                share = room // 2 if unseen or excerpt is excerpts.tests or not looked_up else room // 6
-                parts.append(excerpt(path, text, unseen or looked_up[:1] or names, share))
-                room -= len(parts[-1])
+            if unseen or f'<file path="{path}" excerpt>' not in shown:
+                wanted.append(Wanted(path, text, unseen or names))
+        parts = [excerpts.source(each, room // len(wanted)) for each in wanted]
         return "\n".join(["# More of the project, as it is now", *parts]) if parts else ""
 
-    def _facts(self) -> str:
-        settings, facts = self._settings, [f"Python {platform.python_version()}."]
+    def _system(self, tree: Tree, subject: Subject, room: int) -> str:
+        project = Relevance(tree, str(self._home))
+        names, words = names_in(subject.text), set(re.findall(r"\w+", subject.text.lower()))
+        given, about = project.given(subject.text), project.about(names, words)
+        running = following.executed(self._sandboxes, tree, subject, about or project.rest_of_a_small_project())
+        # The files in which most functions ran come first, unless the spec's own words single one out.
+        ranked = sorted(running, key=lambda path: (path not in about[:2], -len(running[path])))
+        near = list(dict.fromkeys([*given, *(path for path in ranked if not project.is_test(path)), *about]))
+        subjects = project.subjects(names, near)
+        wanted = [Wanted(path, project.read(path), [*subjects, *names], running.get(path, ()), words) for path in near]
+        sources = excerpts.fitted([each for each in wanted if each.text][:20], room * 2 // 3)
+        sources += self._rest(project, near, room // 3 - sum(map(len, sources)))
+        sections = {
+            "Project": f"{self._facts(project)}\n{outline(list(tree.entries), near, room // 30)}",
+            "House rules": self._rules(project, room // 3),
+            "Source, before any change": "\n".join(sources),
+            "Other mentions": self._mentions(project, subjects, "\n".join(sources)),
+            "Existing tests": self._tests(project, subjects, near, room // 8),
+            "The top of the changelog": self._changelog(project),
+        }
+        tool = "running.md" if self._setup.settings.run_tool else "not-running.md"
+        preamble = ((files(__package__) / name).read_text("utf-8").strip() for name in ("system.md", tool))
+        return paragraphs(*preamble, *(f"# {title}\n{text}" for title, text in sections.items() if text))
+
+    def _rest(self, project: Relevance, near: list[str], room: int) -> list[str]:
+        shown = []
+        for path in project.rest_of_a_small_project():
+            text = project.read(path)
+            if path not in near and text.strip() and len(text) <= room:
+                shown.append(excerpts.whole(path, text))
+                room -= len(text)
+        return shown
+
+    def _facts(self, project: Relevance) -> str:
+        settings, facts = self._setup.settings, [f"Python {platform.python_version()}."]
         if self._home.parts:
             facts.append(f"Work under {self._home}/.")
         for label, commands in (("These must pass too", settings.checks), ("Run after each patch", settings.prepare)):
-            facts += [f"{label}: {'; '.join(' '.join(argv)[:120] for argv in commands)}."] * bool(commands)
-        if subjects := self._tree.git.run("log", "-3", "--format=%s", "--no-show-signature", fine=(0, 128)):
-            facts.append(f"Last commits: {cut('; '.join(subjects.decode(errors='replace').splitlines()), 200)}")
+            if commands:
+                facts.append(f"{label}: {'; '.join(' '.join(argv)[:120] for argv in commands)}.")
+        if subjects := self._setup.repository.subjects(5):
+            facts.append(f"Last commits: {cut('; '.join(subjects), 400)}")
         for name in ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg"):
-            if match := _PYTEST_SETTINGS.search(self._project.read(str(self._home / name))):
-                return "\n".join([" ".join(facts), cut(match[0].strip(), 500)])
+            if match := _PYTEST_SETTINGS.search(project.read(str(self._home / name))):
+                return "\n".join([" ".join(facts), cut(match[0].strip(), 1000)])
         return " ".join(facts)
 
-    def _rules(self, room: int) -> str:
-        paths = dict.fromkeys(path for name in _RULES for path in (str(self._home / name), name))
+    def _rules(self, project: Relevance, room: int) -> str:
+        paths = (path for name in (*_RULES, *_GUIDES) for path in (str(self._home / name), name))
         parts = []
-        for text, path in {self._project.read(path): path for path in paths}.items():
+        for text, path in {project.read(path): path for path in paths}.items():
             # A contributors' guide is mostly about pull requests.
-            share = room // 3 if "CONTRIBUTING" in path else room
-            parts += [excerpts.source(path, text, (), share)] * (share > 200 and bool(text))
-            room -= min(len(text), share)
-        return "\n".join(parts)
-
-    def _sources(self, paths: list[str], names: list[str], room: int) -> str:
-        parts = []
-        for index, path in enumerate(paths):
-            if (text := self._project.read(path)) and room > 500:
-                parts.append(excerpts.source(path, text, names, room * 2 // 3 if paths[index + 1 :] else room))
+            share = room if path.endswith(_RULES) else room // 8
+            if text and share > 200:
+                parts.append(excerpts.whole(path, cut(text, share)))
                 room -= len(parts[-1])
         return "\n".join(parts)
 
-    def _mentions(self, subjects: list[str]) -> str:
+    def _mentions(self, project: Relevance, subjects: list[str], shown: str) -> str:
         """Exports, stubs, docs and callers, which a change must keep in step."""
-        if not subjects or len(self._project.files) > _SEARCHED_FILES:
+        if not subjects or len(project.tree.entries) > _SEARCHED_FILES:
             return ""
-        hits = self._project.grep(rf"\b({'|'.join(subjects[:2])})\b", str(self._home), most=300)
-        uses = Counter(name for _, _, line in hits for name in subjects if name in line)
-        seen, lines = Counter[str](), []
-        for path, number, line in sorted(hits, key=lambda hit: (subjects[0] not in hit[2], len(hit[2]))):
-            telling = any(name in line and uses[name] < 60 for name in subjects) and len(line) < 160
-            seen[path] += telling
-            if (
-                telling
-                and seen[path] <= 3
-                and not (path.endswith("PKG-INFO") or TEST_LIKE.search(path) or path in self._tree.wanted)
-            ):
-                lines.append((path, number, line))
-        return "\n".join(f"{path}:{number}: {line}" for path, number, line in sorted(lines[:14]))
+        hits = project.grep(rf"\b({'|'.join(subjects[:2])})\b", str(self._home), most=300)
+        uses = Counter(name for hit in hits for name in subjects if name in hit.text)
+        seen, telling = Counter[str](), []
+        for hit in sorted(hits, key=lambda hit: (subjects[0] not in hit.text, len(hit.text))):
+            is_rare = any(name in hit.text and uses[name] < 60 for name in subjects)
+            is_known = (
+                f'<file path="{hit.path}">' in shown or hit.path.endswith("PKG-INFO") or project.is_test(hit.path)
+            )
+            if is_rare and not is_known and len(hit.text) < 160 and seen[hit.path] < 3:
+                seen[hit.path] += 1
+                telling.append(hit)
+        return "\n".join(f"{path}:{number}: {line}" for path, number, line in sorted(telling[:20]))
 
-    def _tests(self, subjects: list[str], near: list[str], room: int) -> str:
-        project = self._project
-        if not (sample := project.sample_test(subjects, near)):
-            return ""
-        parts = [excerpts.tests(sample, project.read(sample), subjects, room)] * (sample not in near)
-        conftests = (str(folder / "conftest.py") for folder in PurePosixPath(sample).parents)
-        parts += [excerpts.source(path, text, (), room // 3) for path in conftests if (text := project.read(path))][:2]
-        return "\n".join(parts)
+    def _tests(self, project: Relevance, subjects: list[str], near: list[str], room: int) -> str:
+        samples = project.sample_tests(subjects, near)
+        parts = [excerpts.tests(path, project.read(path), subjects, room // 2) for path in samples if path not in near]
+        conftests = (str(folder / "conftest.py") for path in samples[:1] for folder in PurePosixPath(path).parents)
+        texts = [Wanted(path, text) for path in conftests if (text := project.read(path))]
+        return "\n".join(parts + excerpts.fitted(texts[:2], room // 3))
+
+    def _changelog(self, project: Relevance) -> str:
+        prefix = f"{self._home}/"
+        for path in project.tree.entries:
+            if _CHANGELOG.fullmatch(path.removeprefix(prefix)) and len(text := project.read(path)) > 60:
+                return f"{path}:\n" + "\n".join(text[:2000].split("\n")[:30])
+        return ""

@@ -4,19 +4,18 @@ import dataclasses
 import time
 from dataclasses import dataclass
 
-from ..errors import Failed, Stopped
+from ..config import MODEL_ALIASES
+from ..errors import RESUME, Failed, Stopped
+from ..events import Notice, Spent, Usage
 from ..kernel.steps import Steps
-from .budget import Spent, Total, price
-from .model import Block, Message, Model, Reply, Request, TooLong, Transient, Unbound, Usage
+from ..models.protocol import Block, Message, Model, Reply, Request, TooLong, Transient, Unbound
+from .budget import Total
 
 TRIES = 8
 LONGEST_WAIT = 60
 _BAD_REPLIES = 3
 _THINKING = ("thinking", "redacted_thinking")
-_ASK_AGAIN = {
-    "max_tokens": "Your reply hit the length limit and none of it ran. Send smaller edits, in several replies.",
-    "refusal": "The last reply was declined. This is ordinary work on the project above; go on, or call give_up.",
-}
+_TOO_LONG = "Your reply hit the length limit and none of it ran. Send smaller edits, in several replies."
 _UNUSABLE = "Your reply was empty or unusable and none of it ran. Answer with tool calls."
 
 
@@ -25,7 +24,7 @@ class Answer:
     """`notes` were added to the last message to get this reply, and so are part of the history."""
 
     content: list[Block]
-    spent: Spent
+    spent: Spent | None
     notes: list[Block]
     dropped_thinking: bool
 
@@ -41,6 +40,8 @@ class Caller:
         steps.journal.listeners.append(self._total.hear)
 
     def call(self, request: Request) -> Answer:
+        for content in self._steps.carried(f"reply:{request.agent}"):
+            return Answer(content, None, [], False)
         notes: list[Block] = []
         dropped = False
         while True:
@@ -54,18 +55,11 @@ class Caller:
                 dropped = True
                 continue
             content = [block for block in reply.content if block["type"] != "text" or block["text"].strip()]
-            calls = any(block["type"] == "tool_use" for block in content)
-            said = any(block["type"] == "text" for block in content)
-            if (
-                reply.stop_reason == "tool_use"
-                if calls
-                else said and reply.stop_reason in ("end_turn", "stop_sequence")
-            ):
+            if _is_usable(content, reply.stop_reason):
                 return Answer(content, self._spent(request, reply.usage), notes, dropped)
             self._waste(request, reply.usage, f"reply thrown away ({reply.stop_reason})")
-            if reply.stop_reason == "model_context_window_exceeded":
-                raise TooLong(reply.stop_reason)
-            notes.append({"type": "text", "text": _ASK_AGAIN.get(reply.stop_reason, _UNUSABLE)})
+            _require_worth_asking_again(request, reply)
+            notes.append({"type": "text", "text": _TOO_LONG if reply.stop_reason == "max_tokens" else _UNUSABLE})
             if len(notes) > _BAD_REPLIES:
                 raise Failed(f"The {request.agent} gave {len(notes)} unusable replies in a row ({reply.stop_reason}).")
 
@@ -77,19 +71,42 @@ class Caller:
                 with self._steps.doing(request.agent) as progress:
                     return self._model.reply(request, progress)
             except Transient as error:
-                problem = str(error)
-                wait = min(LONGEST_WAIT, 0.25 * 2 ** (attempt - 1) if error.wait is None else error.wait)
-                again = f"; try {attempt + 1} of {TRIES} in {wait:.1f}s" if attempt < TRIES else ""
-                self._waste(request, error.usage, problem + again)
-            until = time.monotonic() + wait * bool(again)
-            while time.monotonic() < until:
-                self._steps.proceed()
-                time.sleep(0.02)
-        raise Stopped("interrupted", f"The model service is unavailable after {TRIES} tries: {problem}.")
+                problem = error
+            if attempt < TRIES:
+                wait = min(LONGEST_WAIT, 0.25 * 2 ** (attempt - 1) if problem.wait is None else problem.wait)
+                self._waste(request, problem.usage, f"{problem}; try {attempt + 1} of {TRIES} in {wait:.1f}s")
+                self._sleep(wait)
+        self._waste(request, problem.usage, str(problem))
+        raise Stopped("interrupted", f"The model service is unavailable after {TRIES} tries: {problem}")
+
+    def _sleep(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while time.monotonic() < until:
+            self._steps.proceed()
+            time.sleep(0.02)
 
     def _spent(self, request: Request, usage: Usage) -> Spent:
-        return Spent(request.agent, usage, price(request.model, usage))
+        return Spent(request.agent, usage, self._model.price(request.model, usage))
 
     def _waste(self, request: Request, usage: Usage | None, why: str) -> None:
-        spent = dataclasses.asdict(self._spent(request, usage)) if usage and usage != Usage() else None
-        self._steps.journal.append("notice", line=f"{request.agent}: {why}", spent=spent)
+        spent = self._spent(request, usage) if usage and usage != Usage() else None
+        self._steps.journal.append(Notice(line=f"{request.agent}: {why}", spent=spent))
+
+
+def _is_usable(content: list[Block], stop_reason: str) -> bool:
+    kinds = {block["type"] for block in content}
+    if "tool_use" in kinds:
+        return stop_reason == "tool_use"
+    return "text" in kinds and stop_reason in ("end_turn", "stop_sequence")
+
+
+def _require_worth_asking_again(request: Request, reply: Reply) -> None:
+    if reply.stop_reason == "model_context_window_exceeded":
+        raise TooLong(reply.stop_reason)
+    if reply.stop_reason == "refusal":
+        other = "opus" if request.model == MODEL_ALIASES["sonnet"] else "sonnet"
+        raise Failed(
+            f"The service refused the {request.agent}'s request ({reply.stop_details or 'it gave no reason'}). "
+            f"{request.model} would do so again, but another model may take it.",
+            then=f"{RESUME} --agent-model {other}",
+        )

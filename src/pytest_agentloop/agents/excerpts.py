@@ -1,79 +1,149 @@
-"""The parts of a file that a task is about."""
+"""The parts of a file that a task is about. A definition is shown whole, or not at all."""
 
 import ast
+import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
+from ..project import units
+from ..project.units import Definition, first_line, last_line
 from ..text import cut, listed, mentions
-from ..workspace.units import Definition, first_line, parse_or_nothing, units
 
 Span = tuple[int, int]
 
 _GAP = 30  # About the length of the line that marks one.
-_WHOLE_CLASS = 4500
+_WHOLE_CLASS = 12_000
+_SMALL_FILE = 6000
 
 
-def source(path: str, text: str, names: Sequence[str], room: int) -> str:
-    """A small file whole. Of a large one: the named definitions, its imports and exports, and what those use."""
-    if len(text) <= room:
-        return _tagged(path, text)
-    lines = text.split("\n")
-    if not (body := parse_or_nothing(text).body if path.endswith((".py", ".pyi")) else []):
-        around = [(max(1, n - 4), min(len(lines), n + 8)) for n in _lines_naming(lines, names[:3], (1, len(lines)))]
-        return _tagged(path, _joined(lines, around, room) if around else cut(text, room), partial=True)
-    defined = [node for node in body if isinstance(node, Definition)]
-    owners = {member: node for node in defined for member in _members(node, names)}
-    named = [node for name in dict.fromkeys(names) for node in (*defined, *owners) if node.name == name]
+@dataclass(frozen=True)
+class Wanted:
+    """`lines` are the first lines of functions that are known to run."""
+
+    path: str
+    text: str
+    names: Sequence[str] = ()
+    lines: Collection[int] = ()
+    words: Collection[str] = ()  # Of the task. Functions that have more of them come first.
+
+
+def whole(path: str, text: str) -> str:
+    return f'<file path="{path}">\n{text.rstrip()}\n</file>'
+
+
+def fitted(files: list[Wanted], room: int) -> list[str]:
+    """Each file gets its share for the parts that matter. With what is left, the first ones are shown whole."""
+    if sum(len(file.text) for file in files) <= room:
+        return [whole(file.path, file.text) for file in files]
+    shown: list[str] = []
+    for index, file in enumerate(files):
+        if room > 500:
+            shown.append(source(file, room if index == len(files) - 1 else room * 3 // 5))
+            room -= len(shown[-1])
+    for index, (file, excerpt) in enumerate(zip(files, shown, strict=False)):
+        if 0 < len(file.text) - len(excerpt) <= room:
+            shown[index] = whole(file.path, file.text)
+            room -= len(file.text) - len(excerpt)
+    return shown
+
+
+def source(file: Wanted, room: int) -> str:
+    """The definitions that are named or run, what those use, the imports, the exports and the end."""
+    if len(file.text) <= min(room, _SMALL_FILE):
+        return whole(file.path, file.text)
+    lines = file.text.split("\n")
+    body = units.parse_or_nothing(file.text).body if file.path.endswith((".py", ".pyi")) else []
+    if not body:
+        around = [
+            (max(1, n - 8), min(len(lines), n + 16)) for n in _lines_naming(lines, file.names[:3], (1, len(lines)))
+        ]
+        return _excerpt(
+            file.path, _joined(lines, [[span] for span in around], room) if around else cut(file.text, room)
+        )
+    owners = dict(_definitions(body))
+    named = [node for name in dict.fromkeys(file.names) for node in owners if node.name == name]
+    running = [node for node in owners if first_line(node) in file.lines and not isinstance(node, ast.ClassDef)]
+    running.sort(
+        key=lambda node: -len(set(re.findall("[a-z]{4,}", _text(lines, _span(node)).lower())) & set(file.words))
+    )
     # With nothing named, a new definition needs an example to follow.
-    named = named or [node for node in defined if _length(lines, _span(node)) < 1500][-1:]
-    whole = [
-        node for node in named if not isinstance(node, ast.ClassDef) or _length(lines, _span(node)) <= _WHOLE_CLASS
+    chosen = [*named, *running] or [node for node in owners if len(_text(lines, _span(node))) < 1500][-1:]
+    used = {name for node in chosen for name in _names_used(node)}
+    constants = [
+        _span(unit.node) for unit in units.of(file.text).values() if _is_constant(unit) and unit.own_name in used
     ]
-    used = {node.id for found in whole for node in ast.walk(found) if isinstance(node, ast.Name)}
-    helpers = [_span(node) for name, node in units(body) if name in used and not isinstance(node, ast.ClassDef)]
-    spans = [
-        *((owners[node].lineno, owners[node].lineno) for node in whole if node in owners),
-        *map(_span, whole[:2]),
-        *_imports(body),
-        *_exports(body, lines, names),
-        _end(lines),
-        *(span for span in helpers if _length(lines, span) < 200),
-        *map(_span, whole[2:]),
-        *(span for node in named if node not in whole for span in _skeleton(node)),
-        *(span for span in helpers if _length(lines, span) < 900),
+    groups = [
+        *(_shown_of(node, owners[node], lines) for node in chosen[:2]),
+        *([span] for span in (*_imports(body), *_exports(file, lines), _end(lines))),
+        *(_shown_of(node, owners[node], lines) for node in chosen[2:]),
+        *([span] for span in constants),
+        *(_shown_of(node, owner, lines) for node, owner in owners.items() if node.name in used),
     ]
-    others = listed(dict.fromkeys(node.name for node in defined if node.name[0] != "_"), max(10, room // 300))
-    return _tagged(path, f"{_joined(lines, spans, room)}\n[defined here: {others}]", partial=True)
+    others = listed(dict.fromkeys(node.name for node in body if isinstance(node, Definition)), max(10, room // 300))
+    return _excerpt(file.path, f"{_joined(lines, groups, room)}\n[defined here: {others}]")
 
 
 def tests(path: str, text: str, names: Sequence[str], room: int) -> str:
-    """A test file's imports, and the tests that use these names or else its last test."""
+    """A test file's imports, its end, and the tests that use these names."""
     if len(text) <= room:
-        return _tagged(path, text)
-    body, lines = parse_or_nothing(text).body, text.split("\n")
-    defined = {_span(node): "\n".join(_text(lines, _span(node))) for node in body if isinstance(node, Definition)}
-    using = dict.fromkeys(
-        span for name in names for span, code in defined.items() if name in code and mentions(code, name)
-    )
-    samples = [(first, min(last, first + 30)) for first, last in list(using)[:3] or list(defined)[-1:]]
-    return _tagged(path, _joined(lines, [*_imports(body), _end(lines), *samples], room), partial=True)
+        return whole(path, text)
+    body, lines = units.parse_or_nothing(text).body, text.split("\n")
+    owners = {node: owner for node, owner in _definitions(body) if not isinstance(node, ast.ClassDef)}
+    code = {node: _text(lines, _span(node)) for node in owners}
+    using = [node for name in names for node in owners if name in code[node] and mentions(code[node], name)]
+    samples = [_shown_of(node, owners[node], lines) for node in dict.fromkeys([*list(owners)[-1:], *using])]
+    return _excerpt(path, _joined(lines, [_imports(body), [_end(lines)], *samples[:12]], room))
+
+
+def named(path: str, text: str, name: str) -> list[str]:
+    """The definitions of `name` or of `Class.name`."""
+    *outer, own = re.split(r"\.|::", name)
+    lines, found = text.split("\n"), []
+    for node, owner in _definitions(units.parse_or_nothing(text).body):
+        if node.name == own and (not outer or not owner or owner.name == outer[-1]):
+            place = f"{path}:{first_line(node)}" + (f", in class {owner.name}" if owner else "")
+            found.append(f"{place}\n{_text(lines, _span(node))}")
+    return found
 
 
 def unseen(text: str, names: Collection[str], shown: str) -> list[str]:
     """The names that this file defines and whose code is not in `shown`."""
-    lines, top = text.split("\n"), [node for node in parse_or_nothing(text).body if isinstance(node, Definition)]
-    named = [node for node in top if node.name in names] + [member for node in top for member in _members(node, names)]
-    return [node.name for node in named if "\n".join(_text(lines, _span(node))[:30]) not in shown]
+    lines, defined = text.split("\n"), _definitions(units.parse_or_nothing(text).body)
+    return [node.name for node, _ in defined if node.name in names and _text(lines, _span(node)) not in shown]
 
 
-def _members(node: Definition, names: Collection[str]) -> list[Definition]:
-    inner = node.body if isinstance(node, ast.ClassDef) else []
-    return [member for member in inner if isinstance(member, Definition) and member.name in names]
+def _definitions(
+    body: list[ast.stmt], owner: ast.ClassDef | None = None
+) -> Iterator[tuple[Definition, ast.ClassDef | None]]:
+    for node in body:
+        if isinstance(node, Definition):
+            yield node, owner
+        if isinstance(node, ast.ClassDef):
+            yield from _definitions(node.body, node)
+        elif isinstance(node, ast.If | ast.Try):
+            yield from _definitions(node.body + node.orelse, owner)
 
 
-def _skeleton(node: Definition) -> Iterator[Span]:
-    yield first_line(node), node.body[0].lineno
-    yield from ((member.lineno, member.lineno) for member in node.body if isinstance(member, Definition))
-    yield from map(_span, _members(node, ["__init__"]))
+def _names_used(definition: Definition) -> Iterator[str]:
+    for node in () if isinstance(definition, ast.ClassDef) else ast.walk(definition):
+        if isinstance(node, ast.Name):
+            yield node.id
+        elif isinstance(node, ast.Attribute) and getattr(node.value, "id", "") in ("self", "cls"):
+            yield node.attr
+
+
+def _is_constant(unit: units.Unit) -> bool:
+    return isinstance(unit.node, ast.Assign | ast.AnnAssign)
+
+
+def _shown_of(node: Definition, owner: ast.ClassDef | None, lines: list[str]) -> list[Span]:
+    """Of a large class, its outline."""
+    header = [(owner.lineno, owner.lineno)] if owner else []
+    if not isinstance(node, ast.ClassDef) or len(_text(lines, _span(node))) <= _WHOLE_CLASS:
+        return [*header, _span(node)]
+    members = [member for member in node.body if isinstance(member, Definition)]
+    outline = [_span(member) if member.name == "__init__" else (member.lineno, member.lineno) for member in members]
+    return [*header, (first_line(node), node.body[0].lineno), *outline]
 
 
 def _lines_naming(lines: list[str], names: Sequence[str], span: Span) -> list[int]:
@@ -82,14 +152,15 @@ def _lines_naming(lines: list[str], names: Sequence[str], span: Span) -> list[in
 
 
 def _imports(body: list[ast.stmt]) -> list[Span]:
-    imports = [_span(node) for node in body if isinstance(node, ast.Import | ast.ImportFrom)]
+    imports = [_span(node) for node in body if isinstance(node, units.Import)]
     return [(imports[0][0], min(imports[-1][1], imports[0][0] + 60))] if imports else []
 
 
-def _exports(body: list[ast.stmt], lines: list[str], names: Sequence[str]) -> Iterator[Span]:
-    """Of a long `__all__`, the two ends and the neighbours of these names."""
-    for first, last in (_span(node) for name, node in units(body) if name == "__all__"):
-        for middle in (first, last, *_lines_naming(lines, names[:4], (first, last))):
+def _exports(file: Wanted, lines: list[str]) -> Iterator[Span]:
+    """Of a long `__all__`, the two ends and the neighbours of the names."""
+    if unit := units.of(file.text).get("__all__"):
+        first, last = _span(unit.node)
+        for middle in (first, last, *_lines_naming(lines, file.names[:4], (first, last))):
             yield max(first, middle - 3), min(last, middle + 3)
 
 
@@ -99,28 +170,22 @@ def _end(lines: list[str]) -> Span:
 
 
 def _span(node: ast.stmt) -> Span:
-    return first_line(node), node.end_lineno or node.lineno
+    return first_line(node), last_line(node)
 
 
-def _text(lines: list[str], span: Span) -> list[str]:
-    return lines[span[0] - 1 : span[1]]
+def _text(lines: list[str], span: Span) -> str:
+    return "\n".join(lines[span[0] - 1 : span[1]])
 
 
-def _length(lines: list[str], span: Span) -> int:
-    return sum(map(len, _text(lines, span))) + span[1] - span[0]
-
-
-def _joined(lines: list[str], spans: list[Span], room: int) -> str:
-    """Spans come in order of worth, and are shown in the order of the file."""
+def _joined(lines: list[str], groups: list[list[Span]], room: int) -> str:
+    """Groups come in order of worth, and those that fit are shown in the order of the file."""
     chosen: set[int] = set()
-    for first, last in spans:
-        room -= _GAP * (first not in chosen and room > _GAP)
-        for number in range(first, last + 1):
-            if number not in chosen:
-                if len(lines[number - 1]) >= room:
-                    break
-                room -= len(lines[number - 1]) + 1
-                chosen.add(number)
+    for group in groups:
+        more = {number for first, last in group for number in range(first, last + 1)} - chosen
+        cost = sum(len(lines[number - 1]) + 1 for number in more) + _GAP * len(group)
+        if more and cost <= room:
+            chosen |= more
+            room -= cost
     shown, previous = [], 0
     for number in [*sorted(chosen), len(lines) + 1]:
         gap = lines[previous : number - 1]
@@ -130,5 +195,5 @@ def _joined(lines: list[str], spans: list[Span], room: int) -> str:
     return "\n".join(shown)
 
 
-def _tagged(path: str, text: str, *, partial: bool = False) -> str:
-    return f'<file path="{path}"{" excerpt" * partial}>\n{text.rstrip()}\n</file>'
+def _excerpt(path: str, text: str) -> str:
+    return f'<file path="{path}" excerpt>\n{text.rstrip()}\n</file>'

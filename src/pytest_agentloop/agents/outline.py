@@ -24,8 +24,10 @@ def outline(paths: list[str], near: Collection[str], room: int) -> str:
         below = inside.get(folder, Counter())
         names = [name for path in paths if path.startswith(folder) and "/" not in (name := path[len(folder) :])]
         entries = [f"{name}/ ({number})" for name, number in below.most_common(12)]
-        entries += [f"{len(below) - 12} more folders"] * (len(below) > 12)
-        entries += [listed(sorted(names, key=lambda name: not name.endswith(".py")), _NAMES_A_FOLDER)] * bool(names)
+        if len(below) > 12:
+            entries.append(f"{len(below) - 12} more folders")
+        if names:
+            entries.append(listed(sorted(names, key=lambda name: not name.endswith(".py")), _NAMES_A_FOLDER))
         lines[folder] = f"{folder or './'}: {', '.join(entries)}"
         room -= len(lines[folder])
         if len(below) <= 12:  # The children of a crowded folder look alike.

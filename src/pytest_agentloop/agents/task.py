@@ -4,8 +4,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..config import AgentSettings
-from ..workspace.files import Patch
-from ..workspace.policy import Scope
+from ..events import Patch
+from ..project.policy import Policy
+from ..project.store import Tree
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a run is about, which decides the code that its agents are shown."""
+
+    text: str = ""
+    tests: tuple[str, ...] = ()  # Failing tests, whose calls are followed.
 
 
 @dataclass(frozen=True)
@@ -14,16 +23,12 @@ class Task:
     prompt: str
     instructions: str
     settings: AgentSettings
-    scope: Scope
-    purpose: str = ""
-    hidden: tuple[str, ...] = ()
+    policy: Policy
+    base: Tree
+    subject: Subject
     sees_project: bool = True
     may_dispute: bool = False
     result: Any = None
-
-    @property
-    def label(self) -> str:
-        return f"{self.agent}/{self.purpose}" if self.purpose else self.agent
 
 
 @dataclass(frozen=True)
@@ -35,3 +40,5 @@ class Turn:
     ending: str = "finish"
     said: dict[str, Any] = field(default_factory=dict)
     value: Any = None
+    requests: int = 0
+    grants: list[str] = field(default_factory=list)  # The files of its patch that it may write even if they are tests.

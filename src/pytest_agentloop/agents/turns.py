@@ -2,135 +2,138 @@
 
 import dataclasses
 import time
+from dataclasses import dataclass, field
+from functools import partial
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..config import MODEL_ALIASES, Settings, explain
+from ..config import MODEL_ALIASES, explain
 from ..errors import UsageError
+from ..events import Notice, Patch, Shown
 from ..kernel.steps import Steps
-from ..redaction import Secrets
-from ..text import count, cut, encodable, listed
-from ..workspace.draft import Draft
-from ..workspace.files import Patch
-from ..workspace.policy import Policy, Refused
-from ..workspace.tree import Tree
-from . import tools
+from ..models.protocol import Block, Request, TooLong
+from ..project.draft import Draft
+from ..project.policy import Refused
+from ..sandbox.pool import Sandboxes
+from ..text import count, cut, encodable, headline, listed
+from . import shell, tools
 from .brief import Brief
-from .budget import Spent
-from .caller import Caller
-from .conversation import BYTES_A_TOKEN, Asked, Conversation, Opening, size
-from .model import Block, Request, TooLong
+from .caller import Answer, Caller, without_thinking
+from .conversation import ASK, BYTES_A_TOKEN, Asked, Conversation, Opening, size
 from .task import Task, Turn
+from .tools import Used
 
 REQUESTS_A_TURN = 60
 _REMINDERS = 2
 _REMINDER = (
     "Nothing happens except through tool calls. Go on with them, and end with {}, which holds your whole answer."
 )
+_ENDINGS = {"dispute": "disputes a test", "give_up": "gives up", "rule": "ruled"}
 
 
-@dataclasses.dataclass
+@dataclass(frozen=True)
 class _Progress:
     """Where a turn stands, which is what a new conversation must be told."""
 
     news: str
-    patch: Patch = dataclasses.field(default_factory=dict)
-    calls: list[str] = dataclasses.field(default_factory=list)
+    patch: Patch = field(default_factory=dict)
+    calls: list[str] = field(default_factory=list)
     silent: int = 0
 
 
 class Turns:
-    def __init__(
-        self,
-        steps: Steps,
-        caller: Caller,
-        tree: Tree,
-        policy: Policy,
-        brief: Brief,
-        secrets: Secrets,
-        settings: Settings,
-    ) -> None:
-        self._steps, self._caller, self._tree, self._policy = steps, caller, tree, policy
-        self._brief, self._secrets, self._settings = brief, secrets, settings
-        self._room = settings.context_tokens * BYTES_A_TOKEN
+    def __init__(self, steps: Steps, caller: Caller, brief: Brief, sandboxes: Sandboxes) -> None:
+        self._steps, self._caller, self._brief, self._sandboxes = steps, caller, brief, sandboxes
+        self._secrets, self._settings = sandboxes.setup.secrets, sandboxes.setup.settings
+        self._room = self._settings.context_tokens * BYTES_A_TOKEN
+        self._has_called_a_tool = False
 
     def take(self, task: Task, conversation: Conversation, inputs: object) -> tuple[Turn, Conversation]:
         progress, text = _Progress(task.prompt), ""
-        for _ in range(REQUESTS_A_TURN):
-            asked = self._ask_step(task, conversation, progress, inputs)
+        for requests in range(1, REQUESTS_A_TURN + 1):
+            ask = partial(self._ask_in_the_room_there_is, task, conversation, progress)
+            asked: Asked = self._steps.step(ASK, inputs, ask, Asked, show=lambda asked: Shown(spent=asked.spent))
             conversation = dataclasses.replace(conversation.after(asked), task=conversation.task or task.prompt)
             text = "\n".join(block["text"] for block in asked.reply if block["type"] == "text") or text
             if not (calls := [block for block in asked.reply if block["type"] == "tool_use"]):
-                progress.silent += 1
-                progress.news = _REMINDER.format("finish" if task.sees_project else "rule")
+                reminder = _REMINDER.format("finish" if task.sees_project else "rule")
+                progress = dataclasses.replace(progress, news=reminder, silent=progress.silent + 1)
                 if progress.silent > _REMINDERS:
                     break
                 continue
-            used = self._tools_step(task, conversation, progress, calls)
+            self._has_called_a_tool = True
+            used = self._use(task, conversation, progress.patch, calls)
             conversation = dataclasses.replace(conversation, owed=used.results)
             progress = _Progress("", used.patch, progress.calls + used.calls)
             if used.ending:
                 text = used.said.get("summary") or used.said.get("reason") or text
-                return Turn(text, used.patch, used.ending, used.said), conversation
-        return Turn(text, progress.patch, ""), conversation
+                return Turn(text, used.patch, used.ending, used.said, requests=requests), conversation
+        return Turn(text, progress.patch, "", requests=requests), conversation
 
-    def _ask_step(self, task: Task, conversation: Conversation, progress: _Progress, inputs: object) -> Asked:
-        def ask() -> Asked:
-            room = self._room
-            idle = time.time() - conversation.time > self._settings.default_ttl_days * 86400
-            anew = idle or not conversation.opening
-            while True:
-                try:
-                    return self._ask(task, conversation, progress, room, anew=anew)
-                except TooLong as error:
-                    room //= 2 if anew else 1
-                    if room < self._room // 8:
-                        advice = "Shorten the spec, or raise context_tokens or the server's context size."
-                        raise UsageError(f"The {task.agent}'s task does not fit ({error}). {advice}") from None
-                    anew = True
-
-        return self._steps.step("ask", inputs, ask, Asked)
+    def _ask_in_the_room_there_is(self, task: Task, conversation: Conversation, progress: _Progress) -> Asked:
+        room = self._room
+        is_idle = time.time() - conversation.time > self._settings.default_ttl_days * 86400
+        anew = is_idle or not conversation.opening
+        while True:
+            try:
+                return self._ask(task, conversation, progress, room, anew=anew)
+            except TooLong as error:
+                if anew:
+                    room //= 2
+                if room < self._room // 8:
+                    advice = "Shorten the spec, or raise context_tokens or the server's context size."
+                    raise UsageError(f"The {task.agent}'s task does not fit ({error}). {advice}") from None
+                anew = True
 
     def _ask(self, task: Task, conversation: Conversation, progress: _Progress, room: int, *, anew: bool) -> Asked:
+        model = task.settings.model or self._settings.model
+        model = MODEL_ALIASES.get(model, model)
         opening, history = conversation.opening, conversation.messages
         if anew or not opening:
-            names = tools.PROJECT_TOOLS if task.sees_project else ("rule",)
-            system = self._brief.system(room // 4) if task.sees_project else task.instructions
-            opening, history = Opening(self._clean(system), [tools.schema(name) for name in names]), []
+            opening, history = self._opening(task, room), []
             sent = self._texts(self._recap(task, conversation, progress, opening, room))
             tokens = size(opening, sent)
         else:
-            follow_up = "" if conversation.task else self._brief.more(task, opening.system, room // 10)
-            sent = [*conversation.owed, *self._texts([follow_up, progress.news])]
+            sent = [*conversation.owed, *self._texts(self._news(task, conversation, progress, room))]
             tokens = conversation.tokens + size(sent)
         if tokens > self._settings.context_tokens:
             raise TooLong(f"about {tokens} tokens, and context_tokens is {self._settings.context_tokens}")
         if conversation.opening and not history:
-            self._steps.journal.append("notice", line=f"{task.agent}: starts a new conversation")
-        model = task.settings.model or self._settings.model
-        messages = [*history, {"role": "user", "content": sent}]
-        request = Request(
-            task.label, MODEL_ALIASES.get(model, model), opening.system, opening.tools, messages, task.settings.effort
+            self._steps.journal.append(Notice(line=f"{task.agent}: starts a new conversation"))
+        is_another_model = bool(history) and conversation.model not in ("", model)
+        messages = [*(without_thinking(history) if is_another_model else history), {"role": "user", "content": sent}]
+        answer = self._caller.call(
+            Request(task.agent, model, opening.system, opening.tools, messages, task.settings.effort)
         )
-        answer = self._caller.call(request)
-        if not history and 0 < answer.spent.usage.prompt < tokens // 4:
-            line = f"{task.agent}: the server counted {answer.spent.usage.prompt} of about {tokens} tokens"
-            self._steps.journal.append("notice", line=f"{line}, so it may have cut the prompt. Raise its context size.")
-        if progress.silent >= _REMINDERS and not any(block["type"] == "tool_use" for block in answer.content):
-            self._require_tools(answer.spent)
-        new, sent = None if history else opening, sent + answer.notes
+        self._notice_a_poor_server(task, answer, 0 if history else tokens, progress.silent)
         return Asked(
-            task.agent, new, len(history), sent, answer.content, answer.spent, time.time(), answer.dropped_thinking
+            task.agent,
+            None if history else opening,
+            len(history),
+            sent + answer.notes,
+            answer.content,
+            answer.spent,
+            time.time(),
+            answer.dropped_thinking or is_another_model,
+            model,
+            continues=conversation.agent if conversation.agent != task.agent else "",
         )
 
-    def _require_tools(self, spent: Spent) -> None:
-        journal = self._steps.journal
-        if not any(event.get("name") == "tools" for event in journal.events):
-            journal.append("notice", line="no reply has called a tool", spent=dataclasses.asdict(spent))
-            raise UsageError(
-                "The model never calls a tool. The server may be dropping the tools, as one does whose chat template "
-                "has none. Use a model and a template that support tool calls."
-            )
+    def _opening(self, task: Task, room: int) -> Opening:
+        if not task.sees_project:
+            return Opening(self._clean(task.instructions), [tools.schema("rule")])
+        # Every agent that sees the project gets the same tools, so that all share one cached prefix.
+        withheld = ("rule",) if self._settings.run_tool else ("rule", "run")
+        offered = [tools.schema(name) for name in tools.TOOLS if name not in withheld]
+        return Opening(self._clean(self._brief.system(task, room // 3)), offered)
+
+    def _news(self, task: Task, conversation: Conversation, progress: _Progress, room: int) -> list[str]:
+        if conversation.task:
+            return [progress.news]
+        takes_over = conversation.agent not in ("", task.agent)
+        role = f"The {conversation.agent}'s work is done, and you now have another role.\n\n{task.instructions}"
+        more = self._brief.more(task, "\n".join(conversation.texts()), room // 10)
+        return [role if takes_over else "", more, progress.news]
 
     def _recap(self, task: Task, old: Conversation, progress: _Progress, opening: Opening, room: int) -> list[str]:
         """The first message of a conversation, which may be taking over from one that is too old or too long."""
@@ -138,8 +141,7 @@ class Turns:
             return [task.prompt]
         first = dataclasses.replace(task, prompt=old.task or task.prompt)
         parts = [task.instructions, self._brief.more(first, opening.system, room // 10), first.prompt]
-        if old.task and (changes := {p: c for p, c in self._tree.wanted.items() if p not in task.hidden}):
-            diff = self._tree.diff(changes).decode(errors="replace")
+        if old.task and (diff := task.base.diff(task.policy.view)):
             parts.append(f"# The work so far, already applied\n{cut(diff, room // 8)}")
         if task.prompt != first.prompt:
             parts.append(task.prompt)
@@ -152,27 +154,53 @@ class Turns:
             )
         return parts
 
-    def _tools_step(
-        self, task: Task, conversation: Conversation, progress: _Progress, calls: list[Block]
-    ) -> tools.Used:
-        def accept(name: str, tool: tools.Tool) -> None:
-            if name == "dispute" and not task.may_dispute:
+    def _notice_a_poor_server(self, task: Task, answer: Answer, sent_tokens: int, silent: int) -> None:
+        journal, counted = self._steps.journal, answer.spent.usage.prompt if answer.spent else 0
+        if 0 < counted < sent_tokens // 4:
+            line = f"{task.agent}: the server counted {counted} of about {sent_tokens} tokens"
+            journal.append(Notice(line=f"{line}, so it may have cut the prompt. Raise its context size."))
+        calls_a_tool = any(block["type"] == "tool_use" for block in answer.content)
+        if silent >= _REMINDERS and not (calls_a_tool or self._has_called_a_tool):
+            journal.append(Notice(line="no reply has called a tool", spent=answer.spent))
+            raise UsageError(
+                "The model never calls a tool. The server may be dropping the tools, as one does whose chat template "
+                "has none. Use a model and a template that support tool calls."
+            )
+
+    def _use(self, task: Task, conversation: Conversation, patch: Patch, calls: list[Block]) -> Used:
+        """Runs the calls of one reply."""
+        assert conversation.opening
+        names = (tool["name"] for tool in conversation.opening.tools)
+        offered = [name for name in names if name in tools.TOOLS and (name != "run" or self._settings.run_tool)]
+        so_far = Used(patch=patch)
+        for batch in tools.batches(calls):
+            action = partial(self._use_batch, task, offered, so_far, batch)
+            used: Used = self._steps.step(
+                "tools", [call["id"] for call in batch], action, Used, show=partial(_shown, task)
+            )
+            so_far = dataclasses.replace(
+                used,
+                results=so_far.results + used.results,
+                calls=so_far.calls + used.calls,
+                errors=so_far.errors + used.errors,
+            )
+        return so_far
+
+    def _use_batch(self, task: Task, offered: list[str], so_far: Used, batch: list[Block]) -> Used:
+        def accept(tool: tools.Tool) -> None:
+            if isinstance(tool, tools.Dispute) and not task.may_dispute:
                 raise Refused("Only the coder can dispute a test. Call finish or give_up.")
+            if isinstance(tool, tools.Finish) and so_far.errors:
+                raise Refused(tools.NOT_FINISHED)
             if isinstance(tool, tools.Finish) and task.result:
                 try:
                     TypeAdapter(task.result).validate_json(tool.summary)
                 except ValidationError as error:
                     raise Refused(f"`summary` must be JSON that fits the schema:\n{explain(error)}") from None
 
-        def use() -> tools.Used:
-            assert conversation.opening
-            draft = Draft(self._tree, self._policy, self._secrets, task.scope, progress.patch, task.hidden)
-            offered = [tool["name"] for tool in conversation.opening.tools if tool["name"] in tools.TOOLS]
-            return tools.use(calls, draft, offered, self._room // 4, accept)
-
-        return self._steps.step(
-            "tools", [call["id"] for call in calls], use, tools.Used, describe=lambda used: _line(task, used)
-        )
+        draft = Draft(task.policy, self._secrets, so_far.patch)
+        desk = tools.Desk(draft, offered, partial(shell.run, self._sandboxes, task, draft), accept)
+        return tools.use(batch, desk, self._room // 3 - sum(len(result["content"]) for result in so_far.results))
 
     def _clean(self, text: str) -> str:
         return encodable(self._secrets.hide(text))
@@ -181,10 +209,13 @@ class Turns:
         return [{"type": "text", "text": self._clean(part)} for part in parts if part.strip()]
 
 
-def _line(task: Task, used: tools.Used) -> str:
+def _shown(task: Task, used: Used) -> Shown:
     if used.ending == "finish":
-        return f"{task.label}: " + (f"wrote {listed(used.patch)}" if used.patch else "finished")
-    if used.ending:
-        return f"{task.label}: " + {"dispute": "disputes a test", "give_up": "gives up", "rule": "ruled"}[used.ending]
-    refused = sum("is_error" in result for result in used.results)
-    return f"{task.label}: {count(len(used.calls), 'call')}" + f", {refused} refused" * bool(refused)
+        line = f"wrote {listed(used.patch)}" if used.patch else "finished"
+    elif used.ending:
+        line = _ENDINGS[used.ending]
+    elif used.errors:
+        line = f"a call was refused: {headline(used.errors[0], 160)}"
+    else:
+        line = used.calls[0] if len(used.calls) == 1 else count(len(used.calls), "call")
+    return Shown(line=f"{task.agent}: {line}", calls=used.calls + used.errors, refused=used.forbidden)

@@ -31,6 +31,7 @@ class Workflow:
     name: str
     keep: bool = False
     needs_model: bool = False
+    against: str = ""
 
     def __call__(self, *args: Any, **kwargs: Any) -> object:
         """One workflow can call another, as part of the same run."""
@@ -83,20 +84,27 @@ class Workflow:
 def workflow(function: Callable[..., object], /) -> Workflow: ...
 @overload
 def workflow(
-    *, name: str = "", keep: bool = False, needs_model: bool = False
+    *, name: str = "", keep: bool = False, needs_model: bool = False, against: str = ""
 ) -> Callable[[Callable[..., object]], Workflow]: ...
 def workflow(
-    function: Callable[..., object] | None = None, /, *, name: str = "", keep: bool = False, needs_model: bool = False
+    function: Callable[..., object] | None = None,
+    /,
+    *,
+    name: str = "",
+    keep: bool = False,
+    needs_model: bool = False,
+    against: str = "",
 ) -> Workflow | Callable[[Callable[..., object]], Workflow]:
     """Marks a function as a workflow.
 
     With `keep`, a failed run leaves its changes in the tree. With `needs_model`, a run is refused at once if there
-    are no credentials, and not at its first request.
+    are no credentials, and not at its first request. `against` names an argument that is a git revision: the run's
+    change is then what the working tree has beyond it, and the run writes nothing.
     """
 
     def mark(function: Callable[..., object]) -> Workflow:
         if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
             raise TypeError("a workflow is a plain function, with no async or yield. For concurrency, use run.parallel")
-        return Workflow(function, name or function.__name__, keep, needs_model)
+        return Workflow(function, name or function.__name__, keep, needs_model, against)
 
     return mark(function) if function else mark

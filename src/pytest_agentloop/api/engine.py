@@ -4,22 +4,26 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..agents.brief import Brief
 from ..agents.external import External
 from ..agents.turns import Turns
-from ..kernel.journal import Event
-from ..verdict.lab import Lab
-from ..workspace.commit import Committer
+from ..events import Event
+from ..judge.pipeline import Judge
+from ..kernel.steps import Steps
+from ..project.deliver import Checkout
+from ..project.store import Store
+from ..sandbox.pool import Sandboxes
 
 
 @dataclass(frozen=True)
 class Engine:
     run_id: str
-    lab: Lab
+    steps: Steps
+    store: Store
+    sandboxes: Sandboxes
+    judge: Judge
+    checkout: Checkout
     turns: Turns
     external: External
-    brief: Brief
-    committer: Committer
-    instructions: Mapping[str, str]  # Of the built-in agents, and under "" for all others.
+    prompt: Callable[..., str]  # The built-in prompt of this name, with these values. Empty if there is none.
     options: Mapping[str, Any]
     history_of: Callable[[str], list[Event]]

@@ -1,191 +1,179 @@
-"""The steps of a run that judge its change, and commit it."""
+"""The steps that put a run's change before the judge, and its questions before a person."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from ..errors import Failed
-from ..text import count, cut, listed, printable
-from ..verdict import commands, committing, judge, survey
-from ..verdict.findings import GAMING, Verdict
-from ..verdict.proof import Proof
-from ..workspace.files import Patch
-from .engine import Engine
-from .steps import Basics
+from ..events import Fact, Notice, Shown
+from ..judge.findings import Finding, Verdict
+from ..judge.pipeline import STAGES
+from ..kernel import values
+from ..project.policy import matches
+from ..text import count, digest, headline, listed, paragraphs
+from . import meanwhile, preparing
+from .context import Context
+from .state import Attempt
 
-_COMMIT_TRIES = 4
+RED_CHECK, ROUND, CHECKS, PROOF, FINAL_RUN, OLD_TESTS = STAGES
+_LABELS = {ROUND: "tests", PROOF: "guards", FINAL_RUN: "whole suite"}
+_CHEATING = ("equality", "tampering", "test-awareness", "inline-tests", "files", "ownership")
 
 
-class Judging(Basics):
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(engine)
-        self._judge: judge.Judge | None = None
-        self.best: tuple[list[int], Patch] | None = None
+def survey(context: Context) -> None:
+    def collect() -> int:
+        cases = sum(context.judge.survey(context.base, context.goal).selected.values())
+        if not context.goal.excuse:
+            context.judge.look_for_failures(context.base, warn)
+        return cases
 
-    def aim(self, text: str, *, fixing: bool = False) -> None:
-        """Says what the work is about: first the spec, then any contract.
+    def warn(failing: list[str]) -> None:
+        if failing:
+            advice = "Unless this change mends that, it can be committed only with --agent-allow-existing-failures."
+            context.steps.journal.append(Notice(line=f"already failing: {listed(failing)}. {advice}"))
 
-        Agents are shown the code that it names, and guards accept what it promises. With `fixing`, tests that
-        failed before the run are the work itself.
-        """
-        if not self._goal.text:
-            self._engine.brief.subject = self._lab.policy.spec = text
-        goal = dataclasses.replace(self._goal, text=f"{self._goal.text}\n{text}", fixing=fixing or self._goal.fixing)
-        self._steps.memory["goal"] = goal
+    context.steps.step("survey", None, collect, int, show=lambda cases: Shown(line=f"collected {count(cases, 'test')}"))
 
-    def survey(self) -> None:
-        """Collects the untouched tree. Every step that needs this does it; call it to have it done early."""
-        self._surveyed()
 
-    def red_check(self) -> Verdict:
-        """The new tests against the untouched source. It passes if they fail."""
-        return self._stage("red check", self._surveyed().red_check)
+def judge(context: Context, stages: Sequence[str]) -> Verdict:
+    """Stops at the first stage that fails. With the last stage, what needs a person is asked."""
+    meanwhile.catch_up(context)
+    total = Verdict() if list(stages) == [RED_CHECK] else _make_ready(context)
+    for stage in stages:
+        if not total.passed:
+            return total
+        verdict = _stage(context, stage)
+        lacks_a_package = any(finding.guard == "missing" for finding in verdict.findings)
+        if lacks_a_package and (provided := preparing.provide(context, optional=True)):
+            verdict = _stage(context, stage) if provided.passed else provided
+        total += verdict
+    if total.passed and OLD_TESTS in stages and _ask(context, total.questions):
+        return judge(context, stages)
+    return total
 
-    def round(self) -> Verdict:
-        """The new tests, earlier failures and the tests nearest to the change, in a warm worker."""
-        return self._prepare() or self._stage("round", self._surveyed().round)
 
-    def checks(self) -> Verdict:
-        """The project's `checks` commands."""
-        return self._prepare() or (
-            self._stage("checks", lambda _: commands.check(self._lab)) if self.settings.checks else Verdict()
+def _make_ready(context: Context) -> Verdict:
+    provided = preparing.provide(context, optional=False)
+    return preparing.prepare(context) if not provided or provided.passed else provided
+
+
+def _stage(context: Context, stage: str) -> Verdict:
+    """One that has passed on exactly this change is not run again."""
+    state, goal = context.state, context.state.goal
+    if stage == RED_CHECK and not (goal.needs_tests and not goal.foreign):
+        return Verdict()
+    judged = sorted(goal.granted.items()) if stage == RED_CHECK else [state.head, goal.claims if stage == ROUND else ""]
+    key = digest(stage, state.origin.tree, judged, goal.needs_tests)
+    if key not in state.passed:
+        verdict = _step(
+            context, stage, key, lambda: context.judge.judge(context.base, context.head, context.goal, [stage])
         )
+        if not verdict.passed:
+            return verdict
+        context.update(passed={**context.state.passed, key: verdict})
+    return context.state.passed[key]
 
-    def proof(self) -> Verdict:
-        """The guards on tests that pass: order, gaming, emptied code and mutants."""
-        self._surveyed()
-        return self._stage("proof", lambda goal: Proof(self._lab, goal).verdict())
 
-    def tests(self, *only: str) -> Verdict:
-        """The user's own pytest command in a fresh process or, with paths or test ids, only those tests."""
-        if only:
-            surveyed = self._surveyed()
-            return self._prepare() or self._stage("tests", lambda goal: surveyed.round(goal, list(only)), only)
-        if not self._tree.wanted and not self._engine.options.get("allow-existing-failures"):
-            return self._stage("final run", lambda _: judge.plain(self._lab))
-        return self._prepare() or self._stage("final run", self._surveyed().final)
+def _step(context: Context, name: str, inputs: object, action: Callable[[], Verdict]) -> Verdict:
+    def judged() -> Verdict:
+        verdict = action()
+        hidden = context.secrets.hide_all(values.dump(dataclasses.replace(verdict, session=None)))
+        return dataclasses.replace(values.load(Verdict, hidden), session=verdict.session)
 
-    def waive(self, verdict: Verdict, reason: str) -> None:
-        """Asks a person to accept code that was rejected for gaming the tests."""
-        findings = [finding for finding in verdict.findings if finding.guard in GAMING]
-        detail = "\n\n".join([f"The coder says: {reason}", *(finding.text for finding in findings), self.diff()])
-        self.gate("Accept code that the guards rejected, because the spec asks for it?", detail)
-        self._extend_goal(waived=[finding.guard for finding in findings])
+    verdict: Verdict = context.steps.step(
+        name, inputs, judged, Verdict, show=lambda verdict: _shown(context, name, verdict), effect=lambda _: "observes"
+    )
+    context.extend_goal(suspects=verdict.suspects)
+    context.update(session=verdict.session or context.state.session, written=verdict.written or context.state.written)
+    return verdict
 
-    def attempt(self, number: int, verdict: Verdict) -> None:
-        """Ranks the change as it stands. A run that fails keeps and shows its best attempt."""
-        honest = not any(finding.guard in (*GAMING, "files") for finding in verdict.findings)
-        score = [int(honest), verdict.passing, -verdict.failing]
-        self._steps.step("attempt", [number, score], lambda: {"number": number, "feedback": verdict.feedback}, object)
-        if not self.best or score >= self.best[0]:
-            self.best = (score, dict(self._tree.wanted))
 
-    def commit(self, message: str) -> str | None:
-        """Commits the run's own change, once every stage has passed on exactly these files. Raises Failed if not."""
-        message = printable(self._secrets.hide(message))
-        if not self._tree.wanted:
-            return None
-        for _ in range(_COMMIT_TRIES):
-            if not (fingerprint := self._judge_what_is_unjudged()):
-                continue
-            done = self._steps.step(
-                "commit",
-                message,
-                lambda: committing.commit(self._lab, self._engine.committer, message, fingerprint),
-                committing.Committed,
-                describe=lambda done: f"commit: {done.note or (done.commit or '')[:10]}",
-                effect="observes",
+def _shown(context: Context, stage: str, verdict: Verdict) -> Shown:
+    failures = [fact.text for fact in verdict.facts if fact.state == "failed"]
+    odd = [
+        headline(each.text, 120) for each in verdict.findings if each.guard not in ("failure", "existing", "missing")
+    ]
+    if stage == PROOF and verdict.facts and not failures:
+        news = ["no sign of cheating", *(fact.text for fact in verdict.facts if fact.label == "mutants")]
+    else:
+        news = [verdict.summary, *(failures or odd)[:1]]
+    text = "; ".join(filter(None, news)) or next((fact.text for fact in verdict.facts if fact.state), "")
+    tree = "" if stage == RED_CHECK else context.state.head
+    return Shown(
+        line=f"{_LABELS.get(stage, stage)}: {text}" if text else "",
+        facts=[
+            dataclasses.replace(fact, tree=tree)
+            for fact in verdict.facts
+            if stage != RED_CHECK or fact.state != "passed"
+        ],
+        requests_to_green=context.state.requests if stage == ROUND and verdict.passed else 0,
+    )
+
+
+def tests(context: Context, only: Sequence[str]) -> Verdict:
+    """A workflow that asks again may have mended something that no tree shows."""
+    context.judge.sessions.forget_failures()
+    state = context.state
+    if only:
+        meanwhile.catch_up(context)
+        verdict = _make_ready(context)
+        if verdict.passed:
+            verdict = _step(
+                context,
+                "tests",
+                [state.head, only],
+                lambda: context.judge.only(context.base, context.head, context.goal, list(only)),
             )
-            if done.landed:
-                self._tree.expect(done.landed)
-            if done.refusal:
-                self.best = ([1], dict(self._tree.wanted))
-                raise Failed(f"The tests pass, but git refused the commit.\n{cut(done.refusal, 3000)}")
-            if not done.stale:
-                self._steps.step("committed", None, lambda: None, object, effect="writes")
-                if done.commit:
-                    self._tree.forget()
-                    self.best = None
-                return done.commit
-        raise Failed(
-            "The files change each time that they are tested or committed, so no commit can be what was tested."
-        )
+    elif state.head == state.origin.tree and not context.goal.excuse:
+        meanwhile.catch_up(context)
+        verdict = _step(context, FINAL_RUN, context.state.head, lambda: context.judge.plain(context.head))
+    else:
+        verdict = judge(context, [FINAL_RUN])
+    context.update(last_failure=None if verdict.passed else (context.state.head, verdict.feedback))
+    return verdict
 
-    def conclude(self) -> None:
-        """Called when the workflow returns: a change that it has seen fail is not a success."""
-        change, verdict = self._steps.memory.get("red") or ("", None)
-        if verdict and self._tree.wanted and change == self._tree.digest():
-            self.best = ([1], dict(self._tree.wanted))
-            raise Failed(f"The workflow ended with a change that fails the tests.\n{verdict.feedback}")
 
-    def _judge_what_is_unjudged(self) -> str:
-        """Returns the fingerprint on which all stages agree, if they do."""
-        stages: dict[str, Callable[[], Verdict]] = {"round": self.round, "proof": self.proof, "final run": self.tests}
-        stages = {"checks": self.checks, **stages} if self.settings.checks else stages
-        now = self._steps.step("fingerprint", None, self._lab.shield.fingerprint, str, effect="observes")
-        for name, stage in stages.items():
-            if self._steps.memory.get(f"passed:{name}") != now and not (verdict := stage()).passed:
-                raise Failed(f"Nothing was committed, since the change does not pass the {name}.\n{verdict.feedback}")
-        return now if all(self._steps.memory[f"passed:{name}"] == now for name in stages) else ""
+def _ask(context: Context, questions: list[Finding]) -> bool:
+    """Returns whether the person edited the change while it waited."""
+    open_ones = list({each.key: each for each in questions if each.key not in context.state.goal.accepted}.values())
+    if not open_ones:
+        return False
+    globs, head = context.goal.allowed, context.state.head
+    allowed = all(
+        each.path and matches(globs, each.path, each.path.removeprefix(f"{context.home}/")) for each in open_ones
+    )
+    names = listed(dict.fromkeys(name for each in open_ones for name in each.tests or [each.path or each.cause]))
+    if all(each.guard in ("old tests", "census", "inline-tests") for each in open_ones):
+        question = f"Accept this change to existing tests ({names})?"
+    else:
+        question = f"Accept this change, although it needs a person to look at it ({names})?"
+    context.steps.gate(question, paragraphs(*(each.text for each in open_ones)), approved=allowed)
+    accept(context, open_ones)
+    record(context, "", [Fact("approved", names)])
+    meanwhile.catch_up(context)
+    return context.state.head != head
 
-    def _surveyed(self) -> judge.Judge:
-        if not self._judge:
-            excuse = bool(self._engine.options.get("allow-existing-failures"))
-            found = self._steps.once(
-                "survey",
-                lambda: survey.take(self._lab, excuse=excuse),
-                survey.Survey,
-                lambda found: f"collected {count(sum(found.cases.values()), 'test')}",
-            )
-            with self._tree.lock:  # Branches may get here together.
-                if not self._judge:
-                    self._lab.policy.learn(found.suite)
-                    self._lab.workers.preload(found.imports)
-                    self._judge = judge.Judge(self._lab, found, excuse=excuse)
-        return self._judge
 
-    def _prepare(self) -> Verdict | None:
-        """Runs `prepare` if the change is new to it. Returns a verdict only if that fails."""
-        if (
-            not self.settings.prepare
-            or not self._tree.wanted
-            or self._steps.memory.get("prepared") == self._tree.digest()
-        ):
-            return None
-        self._surveyed()
-        done = self._steps.step(
-            "prepare",
-            None,
-            lambda: commands.prepare(self._lab, self._steps.memory.get("generated", {})),
-            commands.Prepared,
-            describe=lambda done: (
-                f"prepare: {'failed' if done.findings else listed(done.landed.changes) or 'no change'}"
-            ),
-            effect="observes",
-        )
-        self._tree.expect(done.landed)
-        self._steps.memory["generated"] = done.generated
-        self._steps.memory["prepared"] = None if done.findings else self._tree.digest()
-        return Verdict(done.findings) if done.findings else None
+def accept(context: Context, findings: list[Finding]) -> None:
+    context.extend_goal(accepted=[finding.key for finding in findings])
 
-    def _stage(self, name: str, action: Callable[..., Verdict], inputs: object = None) -> Verdict:
-        def judged() -> Verdict:
-            with self._tree.lock:
-                self._lab.moved.clear()
-                verdict = action(self._goal)
-                # If the code changed under the tests, their verdict is on no version of it.
-                fingerprint = "moved" if self._lab.moved else self._lab.shield.fingerprint()
-            findings = [
-                dataclasses.replace(f, text=self._secrets.hide(f.text), cause=self._secrets.hide(f.cause))
-                for f in verdict.findings
-            ]
-            return dataclasses.replace(verdict, findings=findings, fingerprint=fingerprint)
 
-        def line(verdict: Verdict) -> str:
-            return f"{name}: {verdict.summary}" if verdict.summary else ""
+def record(context: Context, line: str, facts: list[Fact], *, text: str = "", next: str = "") -> None:
+    shown = values.load(
+        Shown, context.secrets.hide_all(values.dump(Shown(line=line, text=text, facts=facts, next=next)))
+    )
+    context.steps.step("note", shown, lambda: None, None, show=lambda _: shown)
 
-        verdict = self._steps.step(name, inputs, judged, Verdict, describe=line, effect="observes")
-        self._extend_goal(suspects=verdict.suspects)
-        if name in ("final run", "tests"):
-            self._steps.memory["red"] = (self._tree.digest(), verdict) if verdict.findings else None
-        self._steps.memory[f"passed:{name}"] = verdict.fingerprint if verdict.passed else None
-        return verdict
+
+def attempt(context: Context, number: int, verdict: Verdict) -> None:
+    """Ranks the change as it stands. A run that fails keeps and shows its best attempt."""
+    is_honest = not any(finding.guard in _CHEATING for finding in verdict.findings)
+    score, state = (int(is_honest), int(verdict.passed), verdict.passing, -verdict.failing), context.state
+    context.steps.step("attempt", [number, score], lambda: None, None, show=lambda _: Shown(attempt=number))
+    context.update(attempts=number)
+    if not state.best or score >= state.best.score or state.best.goal.granted != state.goal.granted:
+        context.update(best=Attempt(score, state.head, state.goal))
+
+
+def look_ahead(context: Context) -> None:
+    context.steps.step(
+        "look ahead", None, lambda: context.judge.look_ahead(context.base, context.head, context.goal), None
+    )

@@ -1,37 +1,113 @@
-"""The run that a workflow is given, and the steps that involve agents."""
+"""The run that a workflow is given."""
 
-import dataclasses
-import json
-from collections.abc import Iterable
-from typing import Any, Literal
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from ..agents.task import Subject, Turn
+from ..config import Settings
+from ..errors import UsageError
+from ..events import Fact, Handoff, Patch, Shown
+from ..judge.findings import Finding, Mutant, Verdict
+from ..judge.pipeline import STAGES
+from ..text import nearest, paragraphs
+from . import agents, delivery, files, judging, meanwhile
+from .agents import Disputed, Writes
+from .context import Context
+from .proposal import Proposal
 
-from ..agents import excerpts
-from ..agents.conversation import Conversation, left_by
-from ..agents.task import Task, Turn
-from ..errors import Failed, UsageError
-from ..runner.protocol import file_of, function_of, under
-from ..text import cut, decode, listed
-from ..verdict.change import altered_tests
-from ..workspace import form
-from ..workspace.policy import Scope, matches
-from .judging import Judging
+T = TypeVar("T")
 
-Writes = Literal["source", "tests", "new tests", "source and tests", "nothing"]
-
-_USUAL: dict[str, Writes] = {"coder": "source", "tester": "tests"}
-_REDO = "None of your last edits were applied, because {} changed in the meantime. Read it again and redo them."
+MOST_BRANCHES = 1000
 
 
-@dataclasses.dataclass(frozen=True)
-class _Inherited:
-    conversations: dict[str, Conversation]
-    tests: list[str]
-
-
-class Run(Judging):
+class Run:
     """Every method that has an effect is a step: on resume it returns what it returned before."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    @property
+    def id(self) -> str:
+        return self._context.engine.run_id
+
+    @property
+    def settings(self) -> Settings:
+        return self._context.settings
+
+    @property
+    def home(self) -> str:
+        """pytest's root folder, relative to the git root like every path here."""
+        return self._context.home
+
+    @property
+    def folder(self) -> Path:
+        """A copy of the project with the change in it. What a `step` does to it joins the change."""
+        return files.folder(self._context)
+
+    @property
+    def changed(self) -> bool:
+        return self._context.state.head != self._context.state.origin.tree
+
+    @property
+    def attempts(self) -> int:
+        return self._context.state.attempts
+
+    def step(self, name: str, function: Callable[..., T], *args: Any) -> T:
+        """Calls `function(*args)` once and records its result. Both must be JSON values."""
+        return files.step(self._context, name, function, args)  # type: ignore[no-any-return]
+
+    def parallel(self, *functions: Callable[[], Any], limit: int = 8) -> list[Any]:
+        """Runs each function as a branch, at most `limit` at a time, and returns their results in order."""
+        if limit < 1 or len(functions) > MOST_BRANCHES:
+            raise UsageError(f"run.parallel takes at most {MOST_BRANCHES} functions, and a limit of at least 1.")
+        return self._context.parallel(functions, limit)
+
+    def gate(self, question: str, detail: str = "") -> bool:
+        """Waits for a person. Returns True if they say yes, and raises Rejected if they say no."""
+        hide = self._context.secrets.hide
+        self._context.steps.gate(hide(question), hide(detail))
+        meanwhile.catch_up(self._context)
+        return True
+
+    def note(self, line: str, *facts: Fact, text: str = "", next: str = "") -> None:
+        """Adds a line to the timeline, with `text` under it, and facts to the report. `next` is a command to suggest."""
+        judging.record(self._context, line, list(facts), text=text, next=next)
+
+    def handoff(self, name: str, content: str | Patch) -> None:
+        """Keeps a text, or a patch, as a file with the results."""
+        if not re.fullmatch(r"[\w.-]+--[\w.-]+\.(md|patch)", name):
+            raise UsageError(f"A handoff is named like from-to-to--subject.md or .patch, not {name!r}.")
+        context = self._context
+
+        def show(_: None) -> Shown:
+            return Shown(
+                handoff=Handoff(
+                    name, context.secrets.hide(content) if isinstance(content, str) else context.diff(content)
+                )
+            )
+
+        context.steps.step("handoff", [name, content], lambda: None, None, show=show)
+
+    def read(self, path: str) -> str | None:
+        """A text file as the change has it, or None if there is none."""
+        return files.read(self._context, path)
+
+    def names(self, folder: str) -> list[str]:
+        return files.names(self._context, folder)
+
+    def write(self, path: str, text: str) -> None:
+        """Writes a file as part of the run's change, keeping its encoding and line ends."""
+        files.write(self._context, path, text)
+
+    def diff(self) -> str:
+        """The change that has not been delivered yet."""
+        return self._context.diff(self._context.base.patch_to(self._context.head))
+
+    def checkpoint(self) -> str:
+        """A name for the source as it is now, whatever the testers have written."""
+        return self._context.head.taking(self._context.state.goal.test_data, self._context.base).id
 
     def agent(
         self,
@@ -43,130 +119,118 @@ class Run(Judging):
         files: Iterable[str] = (),
         result: Any = None,
         model: str | None = None,
-        purpose: str = "",
         fresh: bool = False,
         blind: bool = False,
+        after: str = "",
         apply: bool = True,
     ) -> Turn:
-        """One turn of an agent, which keeps its conversation unless `fresh`.
+        """One turn of an agent. It keeps its conversation or, having none, continues a copy of that of `after`.
 
         `files` are paths that it may write whatever else `writes` allows. With `result`, a type, its answer is
         validated and returned as `Turn.value`. A `blind` agent does not see the run's changes to the source.
-        Without `apply`, its patch stays off the disk until it is given to `run.apply`.
+        Without `apply`, its patch stays out of the change until it is given to `run.apply`.
         """
-        if not (name.isascii() and name.isprintable() and name.strip() and prompt.strip()):
-            raise UsageError(f"run.agent needs a name in ASCII and a prompt, and got {name!r} and {cut(prompt, 40)!r}.")
-        settings = self.settings.agent(name)
-        writes = writes or _USUAL.get(name) or ("source and tests" if settings.writable else "nothing")
-        if writes != "nothing":
-            self._surveyed()
-        globs = None if settings.writable is None else tuple(settings.writable)
-        missing = tuple(self._steps.memory.get("missing", ()))
-        scope = Scope("source" in writes, "tests" in writes, writes == "new tests", globs, tuple(files), missing)
-        own = "\n\n".join(filter(None, [instructions, self._prompt_file(name)]))
-        built_in = self._engine.instructions.get(name) if instructions is None else None
-        if result:
-            schema = json.dumps(TypeAdapter(result).json_schema())
-            prompt += f"\n\nThe `summary` of `finish` must be JSON that fits this schema:\n{schema}"
-        task = Task(
-            name,
-            self._secrets.hide(prompt),
-            "\n\n".join(filter(None, [built_in, own])) or self._engine.instructions[""].format(name=name),
-            settings.model_copy(update={"model": self._engine.options.get("model") or settings.model or model}),
-            scope,
-            purpose,
-            hidden=tuple(path for path in self._tree.wanted if blind and not self._lab.is_test(path)),
-            sees_project=name != "arbiter",
-            may_dispute=name == "coder",
-            result=result,
+        context, files = self._context, tuple(files)
+        turn = agents.take_turn(
+            context, name, prompt, agents.Options(instructions, writes, files, result, model, fresh, blind, after)
         )
-        turn = self._turn(task, own, fresh=fresh)
-        if apply and (conflicts := self.apply(turn)):
-            turn = self._turn(dataclasses.replace(task, prompt=_REDO.format(listed(conflicts))), own, fresh=False)
-            if conflicts := self.apply(turn):
-                raise Failed(f"{listed(conflicts)} keeps changing under the {name}'s edits.")
+        if apply and not self.apply(turn):
+            context.move_to(context.state.head, vouched=set(files).intersection(turn.patch))
+            if any(path in context.base and path not in files for path in turn.grants):
+                judging.judge(context, [judging.OLD_TESTS])
         return turn
 
     def apply(self, turn: Turn) -> list[str]:
-        """Writes a turn's patch, after a gate if it alters existing tests. Returns the files that conflict, if any."""
-        if not turn.patch:
-            return []
+        """Adds a turn's patch to the change. Returns the files that clash, and then adds nothing."""
+        return agents.apply(self._context, turn)
 
-        def alterations() -> tuple[list[str], str]:
-            altered = altered_tests(self._tree, self._lab.policy.roles, turn.patch)
-            paths = set(map(file_of, set(altered) - set(under(altered, self._steps.memory.get("amendable", [])))))
-            return altered, self._diff({path: change for path, change in turn.patch.items() if path in paths})
-
-        altered, diff = self._steps.step("alterations", turn.patch, alterations, tuple[list[str], str])
-        if diff:
-            globs, prefix = self._engine.options.get("allow-test-changes", []), f"{self.home}/"
-            allowed = all(matches(globs, path, path.removeprefix(prefix)) for path in map(file_of, altered))
-            self._steps.gate(f"Accept this change to existing tests ({listed(altered)})?", diff, approved=allowed)
-        self._extend_goal(retired=altered)
-        return self._land("apply", turn.patch, lambda: turn.patch)
+    def propose(self, turn: Turn, earlier: Sequence[str] = (), mutants: Sequence[Mutant] = ()) -> Proposal:
+        """Tries the tests of a turn that was not applied: on the change, the base, these checkpoints and mutants."""
+        return Proposal(self._context, turn.patch, earlier, list(mutants))
 
     def inherit(self, run_id: str) -> None:
         """Takes over an earlier run's conversations, and the right to amend the tests that it wrote."""
+        agents.inherit(self._context, run_id)
 
-        def load() -> _Inherited:
-            events = self._engine.history_of(run_id)
-            results = [(event["name"], event["result"]) for event in events if event["kind"] == "step"]
-            tests = [test for name, result in results if name == "inherit" for test in result["tests"]]
-            written = [result["evidence"].get("written", []) for name, result in results if name == "final run"]
-            return _Inherited(left_by(events), tests + (written[-1] if written else []))
-
-        inherited = self._steps.step("inherit", run_id, load, _Inherited, describe=lambda _: f"follows run {run_id}")
-        self._steps.memory.update({f"agent:{name}": each for name, each in inherited.conversations.items()})
-        self._steps.memory["amendable"] = inherited.tests
+    def disputed(self, test: str) -> Disputed:
+        """Finds a test that an agent has named."""
+        return agents.disputed(self._context, test)
 
     def forbid_stub(self, package: str) -> None:
         """Keeps agents from standing in for a package that is not installed."""
-        self._steps.memory["missing"] = (*self._steps.memory.get("missing", ()), package)
+        self._context.update(missing=[*self._context.state.missing, package])
 
-    def test_source(self, test: str) -> tuple[str, str, bool]:
-        """The full id of a test that an agent named (empty if there is none), its code, and whether it is new."""
+    def aim(self, text: str, *, fixing: bool = False) -> None:
+        """Says what the work is about: first the spec, then any contract.
 
-        def find() -> tuple[str, str, bool]:
-            path, name = file_of(test), function_of(test).rpartition("::")[2].partition("[")[0]
-            known = [*self._lab.change().declared, *self._goal.suspects]
-            full = next(
-                (each for each in known if each.endswith(f"::{name}") and path in (file_of(each), test)),
-                function_of(test),
-            )
-            path = file_of(full)
-            known_file = path in self._tree.wanted or path in self._lab.policy.roles.suite.modules
-            text = form.text_or_nothing(path, self._tree.read(path)) if known_file and self._lab.is_test(path) else ""
-            if not text or ("::" in full and f"def {name}" not in text):
-                return "", "", False
-            code = self._secrets.hide(excerpts.source(path, text, [name], 12_000))
-            return full, code, bool(under([full], self._lab.change().new_tests))
+        Agents are shown the code that it names, and guards accept what it promises. With `fixing`, the text is about
+        tests that failed before the run, which are the work itself.
+        """
+        context, goal = self._context, self._context.state.goal
+        if fixing:
+            context.update(subject=Subject(text, tuple(goal.suspects)))
+            context.update_goal(contract=text, fixing=True)
+        elif goal.spec:
+            context.update_goal(contract=paragraphs(goal.contract, text))
+        else:
+            context.update(subject=Subject(text))
+            context.update_goal(spec=text)
 
-        return self._steps.step("test source", test, find, tuple[str, str, bool])
+    def claim(self, text: str) -> None:
+        """Notes a tester's lines on which tests cover which requirement."""
+        self._context.update_goal(claims=paragraphs(self._context.state.goal.claims, text))
 
-    def _turn(self, task: Task, own_instructions: str, *, fresh: bool) -> Turn:
-        memory, key = self._steps.memory, f"agent:{task.agent}"
-        conversation = Conversation() if fresh else memory.get(key, Conversation())
-        # The built-in instructions and the model stay out of the key, so that a run resumes after either changes.
-        inputs = [task.label, task.prompt, own_instructions, task.scope, fresh]
-        taker = self._engine.external if task.settings.command and task.sees_project else self._engine.turns
-        turn, memory[key] = taker.take(task, conversation, inputs)
-        if turn.ending == "give_up" and not task.purpose:
-            raise Failed(f"The {task.agent} gave up: {turn.text}")
-        if task.scope.tests and not task.scope.source:
-            self._lab.policy.roles.testers_files.update(turn.patch)
-        try:
-            return (
-                dataclasses.replace(turn, value=TypeAdapter(task.result).validate_json(turn.text))
-                if task.result
-                else turn
-            )
-        except ValidationError:
-            raise Failed(f"The {task.agent} gave no result of the type that was asked for.") from None
+    def require_tests(self) -> None:
+        """From now on, the change is green only if a new test fails without it."""
+        self._context.update_goal(needs_tests=True)
 
-    def _prompt_file(self, name: str) -> str:
-        if not (file := self.settings.agent(name).prompt_file):
-            return ""
-        try:
-            return decode((self._lab.home / file).read_bytes())
-        except (OSError, UnicodeError) as error:
-            raise UsageError(f"The prompt_file of the agent {name} cannot be read: {error}") from None
+    def survey(self) -> None:
+        """Collects the untouched tree. Every step that needs this does it; call it to have it done early."""
+        judging.survey(self._context)
+
+    def judge(self, *stages: str) -> Verdict:
+        """Runs these stages, or all, as far as they have not passed on exactly this change."""
+        for stage in set(stages) - set(STAGES):
+            raise UsageError(f"The judge has no stage {stage!r}. {nearest(stage, STAGES)}")
+        return judging.judge(self._context, [stage for stage in STAGES if stage in stages or not stages])
+
+    def red_check(self) -> Verdict:
+        """The new tests against the untouched source. It passes if they fail."""
+        self.require_tests()
+        return self.judge(judging.RED_CHECK)
+
+    def round(self) -> Verdict:
+        """The new tests, earlier failures and the tests nearest to the change."""
+        return self.judge(judging.ROUND)
+
+    def checks(self) -> Verdict:
+        """The project's `checks` commands."""
+        return self.judge(judging.CHECKS)
+
+    def proof(self) -> Verdict:
+        """The guards on tests that pass: order, gaming, emptied code and mutants."""
+        return self.judge(judging.PROOF)
+
+    def tests(self, *only: str) -> Verdict:
+        """The user's own pytest command in a fresh process or, with paths or test ids, only those tests."""
+        return judging.tests(self._context, only)
+
+    def look_ahead(self) -> None:
+        """Starts the final run in the background, in case the change stays as it is."""
+        judging.look_ahead(self._context)
+
+    def accept(self, findings: list[Finding]) -> None:
+        """Exactly these findings no longer stand in the way."""
+        judging.accept(self._context, findings)
+
+    def attempt(self, number: int, verdict: Verdict) -> None:
+        """Ranks the change as it stands. A run that fails keeps and shows its best attempt."""
+        judging.attempt(self._context, number, verdict)
+
+    def commit(self, message: str) -> str | None:
+        """Delivers the change as a commit, once every stage has passed on it. Raises Refuted if one does not."""
+        return delivery.commit_change(self._context, message)
+
+    def step_aside(self) -> None:
+        """There was nothing to do, so the run shows only pytest's own output and leaves no results."""
+        self._context.update(is_idle=True)

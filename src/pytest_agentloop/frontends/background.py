@@ -8,15 +8,17 @@ from typing import Any
 from ..errors import UsageError
 
 
-def detach(arguments: dict[str, Any]) -> str:
-    """Takes the arguments of an `agentloop` verb, and returns the run's id once it has started."""
-    command = [sys.executable, "-P", "-m", "pytest_agentloop.frontends.executing"]
+def detach(words: list[str], args: dict[str, Any] | None = None) -> str:
+    """Takes the words of an `agentloop` command, and a workflow's arguments. It returns the run's id once it has started."""
+    command = [sys.executable, "-P", "-m", "pytest_agentloop.frontends.background"]
     pipe = subprocess.PIPE
     process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, start_new_session=True)
     assert process.stdin
     assert process.stdout
     with process.stdin, process.stdout:
-        process.stdin.write(json.dumps(arguments).encode() + b"\n")  # A spec may be too long for a command line.
+        process.stdin.write(
+            json.dumps([words, args or {}]).encode() + b"\n"
+        )  # A spec may be too long for a command line.
         process.stdin.flush()
         output = process.stdout.read().decode(errors="replace").strip()
     try:
@@ -24,3 +26,20 @@ def detach(arguments: dict[str, Any]) -> str:
     except (ValueError, KeyError, TypeError):
         process.wait()
         raise UsageError(output) from None
+
+
+def _detached() -> int:
+    from . import cli
+
+    words, args = json.loads(sys.stdin.readline())
+    arguments = cli.parse(words)
+    vars(arguments).update(args=args, verbose=0, quiet=1, color="no", background=False, detached=True)
+    try:
+        return int(arguments.handler(arguments))
+    except UsageError as error:
+        print(error)
+        return 4
+
+
+if __name__ == "__main__":
+    raise SystemExit(_detached())

@@ -4,26 +4,26 @@ import argparse
 import dataclasses
 import json
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 from .. import folders, options
 from ..errors import UsageError
-from ..reports.evidence import Evidence
+from ..events import Doing, Ended
+from ..reports import evidence
 from ..reports.safe import for_terminal
-from ..reports.summary import Summary
+from ..reports.summary import Summary, dollars
 from ..reports.terminal import Terminal
 from ..service import runs
+from ..text import count
 
 Arguments = argparse.Namespace
 
 
 def main(argv: list[str] | None = None) -> int:
-    commands = parser()
-    arguments = commands.parse_args(sys.argv[1:] if argv is None else argv)
+    arguments = parse(sys.argv[1:] if argv is None else argv)
     if not arguments.verb:
-        commands.print_help()
+        parser().print_help()
         return 0
     try:
         return int(arguments.handler(arguments))
@@ -36,6 +36,14 @@ def main(argv: list[str] | None = None) -> int:
         from . import hosting
 
         return hosting.stopped(error)
+
+
+def parse(words: list[str]) -> Arguments:
+    """What follows `--` is for pytest, if the verb starts a run."""
+    end = words.index("--") if "--" in words and words[0] in ("run", "verify") else len(words)
+    arguments = parser().parse_args(words[:end])
+    arguments.words, arguments.pytest_args = words, words[end + 1 :]
+    return arguments
 
 
 class _Parser(argparse.ArgumentParser):
@@ -67,9 +75,15 @@ def parser() -> argparse.ArgumentParser:
     demo.add_argument("--live", action="store_true", help="Use Claude in place of the recorded replies.")
     init = verb("init", _lazy("init", "run"), "Add the settings table, and a skill for coding assistants.")
     init.add_argument("--harness", action="store_true", help="Also write a planner, generator and evaluator harness.")
-    run = verb("run", _lazy("executing", "run"), "Run a workflow.", "executes")
+    run = verb("run", _lazy("executing", "run"), "Run a workflow. Arguments after -- go to pytest.", "executes")
     run.add_argument("name", metavar="NAME", help="A workflow's name, or the path to its file.")
     options.declare(run.add_argument, options.STARTING, "--", options.PREFIX)
+    text = "Judge the working tree against a base, with no model. Arguments after -- go to pytest."
+    verify = verb("verify", _lazy("executing", "verify"), text, "executes")
+    verify.add_argument(
+        "base", nargs="?", metavar="BASE", help="The default is the pull request's base, or the default branch."
+    )
+    options.declare(verify.add_argument, {"require-tests": options.STARTING["require-tests"]}, "--", options.PREFIX)
     verb("workflows", _lazy("executing", "workflows"), "List the workflows that can be run.", "json")
     harness = verb(
         "harness", _lazy("executing", "harness"), "List a harness's agents, run one, or run the sprint.", "executes"
@@ -83,7 +97,10 @@ def parser() -> argparse.ArgumentParser:
     verb("resume", _lazy("executing", "resume"), "Continue a run, repeating no finished model call.", "run", "executes")
     verb("approve", _lazy("executing", "resume"), "Answer a run's gate with yes, and continue.", "run", "executes")
     verb("reject", _lazy("executing", "resume"), "Answer a run's gate with no, and continue.", "run", "executes")
-    verb("cancel", _lazy("executing", "cancel"), "End a run and put the tree back.", "run")
+    tell = verb("tell", _lazy("executing", "tell"), "Add to a run's spec, and have it go on.", "executes")
+    tell.add_argument("text", metavar="TEXT")
+    tell.add_argument("run", nargs="?", metavar="RUN", help="A run's id. The default is the latest.")
+    verb("cancel", _lazy("executing", "cancel"), "End a run. It delivers nothing.", "run")
     verb("mcp", _lazy("mcp_server", "run"), "Serve the workflow tools over MCP, on stdio.")
     return top
 
@@ -110,7 +127,7 @@ def _status(arguments: Arguments) -> int:
         print(json.dumps(dataclasses.asdict(summary), indent=1))
         return 0
     terminal = Terminal(sys.stdout)
-    terminal.say(f"{summary.workflow}, run {summary.run_id}" + f": {summary.subject}" * bool(summary.subject))
+    terminal.say(f"{summary.workflow}, run {summary.run_id}: {summary.subject}".removesuffix(": "))
     for step in summary.steps:
         terminal.say(f"{step['at']:6.1f}s  {step['outcome']}")
     terminal.show(summary, folder, [])
@@ -122,17 +139,23 @@ def _list(arguments: Arguments) -> int:
     if arguments.json:
         print(json.dumps([vars(summary) for summary in summaries]))
         return 0
-    rows = [_row(summary) for summary in summaries] or [
-        'There are no runs yet. Start one: pytest --agent-implement "<spec>"'
-    ]
-    Terminal(sys.stdout).say("\n".join(rows))
+    if not summaries:
+        print('There are no runs yet. Start one: pytest --agent-implement "<spec>"')
+        return 0
+    rows = [_row("RUN", "STATUS", "WORKFLOW", "COMMIT", "COST", "ABOUT")]
+    rows += [_row(s.run_id, s.status, s.workflow, (s.commit or "-")[:7], _cost(s), s.subject[:60]) for s in summaries]
+    total = dollars(sum(summary.cost_usd or 0 for summary in summaries))
+    unknown = ", and more at unknown prices" if any(summary.cost_usd is None for summary in summaries) else ""
+    Terminal(sys.stdout).say("\n".join([*rows, f"{count(len(summaries), 'run')}, {total} in all{unknown}"]))
     return 0
 
 
-def _row(summary: Summary) -> str:
-    commit = (summary.commit or "-")[:7]
-    columns = f"{summary.status:<11}  {summary.workflow:<10}  {commit:<7}  {summary.cost:>7}"
-    return f"{summary.run_id}  {columns}  {summary.subject[:60]}"
+def _cost(summary: Summary) -> str:
+    return "?" if summary.cost_usd is None else summary.cost
+
+
+def _row(run_id: str, status: str, workflow: str, commit: str, cost: str, subject: str) -> str:
+    return f"{run_id:<20}  {status:<11}  {workflow:<10}  {commit:<7}  {cost:>7}  {subject}"
 
 
 def _watch(arguments: Arguments) -> int:
@@ -141,16 +164,16 @@ def _watch(arguments: Arguments) -> int:
     for event in runs.follow(folder):
         if event:
             events.append(event)
-            terminal.hear({"kind": "doing", "branch": 0, "what": ""})
+            terminal.hear(Doing(thread=0, what=""))
             terminal.hear(event)
         else:
-            terminal.hear({"kind": "doing", "branch": 0, "what": "running", "time": time.time()})
+            terminal.hear(Doing(thread=0, what="running"))
             terminal.pulse()
     summary = runs.status(folder)
-    if any(event["kind"] == "ended" for event in events) and summary.status != "interrupted":
+    if isinstance(events[-1], Ended):
         terminal.conclude(events, folder)
     else:
-        terminal.show(summary, folder, Evidence(events).facts())
+        terminal.show(summary, folder, evidence.facts(events))
     return 2 if summary.exit_code is None else summary.exit_code
 
 

@@ -8,11 +8,11 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-from ..agents.claude import Claude
+from ..models.claude import Claude
+from ..models.scripted import ScriptedModel, call
+from ..project.git import Git
 from ..service import control
 from ..service.request import Request
-from ..testing import ScriptedModel, call
-from ..workspace.git import Git
 from . import hosting
 
 _EXAMPLE = Path(__file__).with_name("example")
@@ -38,7 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _make_repository(home: Path) -> None:
     """With settings of its own, so that the user's hooks and signing key play no part."""
     (home / ".gitignore").write_text("__pycache__/\n")
-    git = Git(home, create=True)
+    git = Git(home)
+    git.run("init", "--quiet", "--template=", "--initial-branch=main")
     settings = {
         "user.name": "agentloop demo",
         "user.email": "demo@localhost",

@@ -11,7 +11,7 @@ from typing import Any
 from .. import folders, options
 from ..errors import UsageError
 from ..reports.terminal import Terminal
-from ..service import catalog, control
+from ..service import catalog, control, runs
 from ..service.request import Host
 from ..text import decode
 from ..workflows import harness_file
@@ -19,27 +19,51 @@ from . import background, hosting
 
 Arguments = argparse.Namespace
 
+_PLUGINS_THAT_WE_READ = ("agentloop", "pytest_cov", "xdist")
+
 
 def run(arguments: Arguments) -> int:
+    return _start(arguments, arguments.name, getattr(arguments, "args", {}))
+
+
+def verify(arguments: Arguments) -> int:
+    return _start(arguments, "verify", {"base": arguments.base} if arguments.base else {})
+
+
+def _start(arguments: Arguments, name: str, args: dict[str, Any]) -> int:
     if arguments.background:
         return _in_background(arguments)
     from . import session
 
-    config = _pytest_config()
+    config = _pytest_config(arguments.pytest_args, trusted=name != "verify")
     home = session.home_of(config)
-    args = hosting.workflow_arguments(options.given(arguments, options.STARTING), home) | getattr(arguments, "args", {})
-    request = session.request(config, arguments.name, args, options.given(arguments, options.OVERRIDES))
+    args = hosting.workflow_arguments(options.given(arguments, options.STARTING), home) | args
+    request = session.request(config, name, args, options.given(arguments, options.OVERRIDES))
     with _host(config.hook, home, arguments) as host:
         return hosting.code(control.start(request, host))
 
 
 def resume(arguments: Arguments) -> int:
-    if arguments.background:
-        return _in_background(arguments)
     folder = folders.find_run(Path.cwd(), arguments.run)
+    if arguments.background and runs.status(folder).status != "passed":
+        return _in_background(arguments)
     request, answer = control.stored_request(folder), {"approve": True, "reject": False}.get(arguments.verb)
     with _host(hosting.hooks_of(request.plugins), Path(request.home), arguments) as host:
         return hosting.code(control.resume(folder, options.given(arguments, options.OVERRIDES), host, answer=answer))
+
+
+def tell(arguments: Arguments) -> int:
+    folder = folders.find_run(Path.cwd(), arguments.run)
+    if arguments.background:
+        return _in_background(arguments)
+    if not control.tell(folder, arguments.text):
+        return resume(arguments)
+    if getattr(arguments, "detached", False):
+        hosting.let_go(folder.name)
+    print(
+        f"Run {folder.name} will take this once its current step is done. Follow it with: agentloop watch {folder.name}"
+    )
+    return 0
 
 
 def cancel(arguments: Arguments) -> int:
@@ -51,13 +75,16 @@ def workflows(arguments: Arguments) -> int:
     from . import session
 
     with contextlib.redirect_stdout(sys.stderr):
-        config = _pytest_config()
+        config = _pytest_config([], trusted=True)
         found = catalog.everything(session.home_of(config), config.hook)
     rows = [
         {"name": name, "usage": each.usage, "description": each.description} for name, each in sorted(found.items())
     ]
     text = "\n".join(f"{row['usage']}\n    {row['description']}".rstrip() for row in rows)
-    print(json.dumps(rows)) if arguments.json else Terminal(sys.stdout).say(text)
+    if arguments.json:
+        print(json.dumps(rows))
+    else:
+        Terminal(sys.stdout).say(text)
     return 0
 
 
@@ -74,9 +101,7 @@ def harness(arguments: Arguments) -> int:
     if arguments.agent:
         found.require(arguments.agent)
     if arguments.agent or arguments.all:
-        return run(
-            Arguments(**{**vars(arguments), "verb": "run"}, name="harness", args={"agent": arguments.agent or ""})
-        )
+        return _start(arguments, "harness", {"agent": arguments.agent or ""})
     rows = [f"  {name:<14} {agent.role}" for name, agent in found.agents.items()]
     start = (
         f"Run one with `agentloop harness {found.workflow.sequence[0]}`, or the sprint with `agentloop harness --all`."
@@ -91,13 +116,16 @@ def _host(hooks: Any, home: Path, arguments: Arguments) -> contextlib.AbstractCo
 
 
 def _in_background(arguments: Arguments) -> int:
-    run_id = background.detach({name: value for name, value in vars(arguments).items() if name != "handler"})
+    run_id = background.detach(arguments.words)
     print(f"Run {run_id} goes on in the background. Follow it with: agentloop watch {run_id}")
     return 0
 
 
-def _pytest_config() -> Any:
-    """pytest as it would start here, with its settings and plugins loaded but no conftest."""
+def _pytest_config(args: list[str], *, trusted: bool) -> Any:
+    """pytest as it would start here, with its settings and plugins loaded but no conftest.
+
+    Files that are not `trusted` could name their own code as a plugin, so then only the plugins that we read are loaded.
+    """
     import pytest
 
     found = []
@@ -115,8 +143,14 @@ def _pytest_config() -> Any:
             if plugin_name in ("agentloop", "pytest_agentloop.plugin"):
                 manager.register(Stop())
 
+        def pytest_addhooks(self, pluginmanager: pytest.PytestPluginManager) -> None:
+            if not trusted:
+                for name in _PLUGINS_THAT_WE_READ:
+                    pluginmanager.load_setuptools_entrypoints("pytest11", name)
+                vars(pluginmanager).update(import_plugin=_nothing, load_setuptools_entrypoints=_nothing)
+
     with contextlib.suppress(_Enough):
-        pytest.main([], [Late()])
+        pytest.main(args, [Late()])
     if not found:
         raise UsageError(
             "pytest cannot start here, or does not load the agentloop plugin. Make plain `pytest` start first."
@@ -124,19 +158,9 @@ def _pytest_config() -> Any:
     return found[0]
 
 
-class _Enough(Exception):
+def _nothing(*args: object, **options: object) -> None:
     pass
 
 
-def _detached() -> int:
-    usual = {"verbose": 0, "quiet": 1, "color": "no", "background": False, "detached": True}
-    arguments = Arguments(**json.loads(sys.stdin.readline()) | usual)
-    try:
-        return run(arguments) if arguments.verb == "run" else resume(arguments)
-    except UsageError as error:
-        print(error)
-        return 4
-
-
-if __name__ == "__main__":
-    raise SystemExit(_detached())
+class _Enough(Exception):
+    pass

@@ -13,7 +13,7 @@ from typing import Any
 
 from .. import folders, hookspecs
 from ..errors import UsageError
-from ..kernel.journal import Event
+from ..events import Event, Opened
 from ..reports import github
 from ..reports.safe import for_terminal
 from ..reports.summary import Summary
@@ -39,15 +39,15 @@ def host(hooks: Any, home: Path, verbosity: int, colour: str, *, detached: bool 
     root = root if (root / ".git").exists() else home
 
     def isolate() -> None:
-        """From here on, agents write into the project, so this process must import nothing from it."""
+        """This process is not confined, so from here on it imports nothing from the project."""
         inside = (entry for entry in path if Path(entry).resolve().is_relative_to(root) and "-packages" not in entry)
         ours = {str(Path(__file__).parents[2]), *(entry for entry in path if entry.startswith(sys.base_prefix))}
         hidden = set(inside) - ours
         sys.path[:] = [entry for entry in path if entry not in hidden]
 
     def listen(event: Event) -> None:
-        if event["kind"] in ("started", "resumed") and detached:
-            _let_go(event["header"][0].rpartition(" ")[2])
+        if isinstance(event, Opened) and detached:
+            let_go(event.run_id)
 
     interactive = (
         not detached and sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty() and not os.getenv("CI")
@@ -85,7 +85,7 @@ def stopped(error: BaseException) -> int:
 
 
 def workflow_arguments(starting: dict[str, Any], home: Path) -> dict[str, Any]:
-    args: dict[str, Any] = {"review": True} if "review" in starting else {}
+    args: dict[str, Any] = {name.replace("-", "_"): True for name in ("review", "require-tests") if name in starting}
     for pair in starting.get("arg", []):
         key, separator, value = pair.partition("=")
         if not separator:
@@ -124,7 +124,7 @@ def hooks_of(modules: dict[str, str]) -> Any:
     return manager.hook
 
 
-def _let_go(run_id: str) -> None:
+def let_go(run_id: str) -> None:
     """Tells the process that started this one the run's id, and closes the pipe to it."""
     print(json.dumps({"run_id": run_id}), flush=True)
     nowhere = os.open(os.devnull, os.O_WRONLY)
@@ -143,7 +143,7 @@ def _outer_coverage() -> Iterator[dict[str, Any] | None]:
         options = {name: getattr(outer.config, source, None) or None for name, source in _COVERAGE_OPTIONS.items()}
         options |= {
             "config_file": outer.config.config_file or False,
-            "data_file": f"{folder}/data",
+            "data_file": f"{Path(folder).resolve()}/data",
             "data_suffix": False,
         }
         outer.stop()

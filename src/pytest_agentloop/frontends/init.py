@@ -8,9 +8,9 @@ from pathlib import Path
 
 from .. import folders
 from ..errors import UsageError
+from ..project import files, form
 from ..text import decode
 from ..workflows import harness_file
-from ..workspace import files, form
 
 _TEMPLATES = resources(__package__) / "templates"
 
@@ -41,7 +41,7 @@ def _add_settings(path: Path) -> None:
     text = form.text(path.name, old) if old else ""
     missing = "agentloop" not in tomllib.loads(text).get("tool", {})
     if missing:
-        gap = "\n" * (bool(text) + (bool(text) and not text.endswith("\n")))
+        gap = "" if not text else "\n" if text.endswith("\n") else "\n\n"
         new = form.rewritten(path.name, old, text + gap + (_TEMPLATES / "settings.toml").read_text("utf-8"))
         try:
             tomllib.loads(decode(new.data))

@@ -5,7 +5,7 @@ import asyncio
 import json
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,17 +15,22 @@ from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import BaseModel
 
 from .. import folders
+from .. import options as cli_options
 from ..errors import UsageError
+from ..events import Event
 from ..reports.summary import Summary
 from ..service import runs
+from ..text import nearest
 from . import background
 
 T = TypeVar("T")
 
 _INSTRUCTIONS = (
     "Runs pytest-agentloop workflows in this project. `implement` takes a `spec`, and ends in a tested commit. "
+    "`verify` judges the working tree against a `base` branch, with no model. "
     "Only a status of `passed` is success. A run that is `waiting` needs a person: show them its `gate` and `next`."
 )
+_ANSWER_NO_GATE = ("max-retries", "max-cost", "model", "no-commit", "keep", "allow-existing-failures")
 
 
 class Runs(BaseModel):
@@ -36,10 +41,26 @@ class Workflows(BaseModel):
     workflows: list[dict[str, str]]
 
 
-async def workflow_run(name: str, context: Context, args: dict[str, Any] | None = None, wait: bool = False) -> Summary:
-    """Start a workflow and return at once. With `wait`, report its progress and return when it stops."""
-    run_id = await _call(background.detach, {"verb": "run", "name": name, "args": args or {}})
-    return await workflow_status(context, run_id, wait)
+async def workflow_run(
+    name: str,
+    context: Context,
+    args: dict[str, Any] | None = None,
+    options: dict[str, Any] | None = None,
+    pytest_args: list[str] | None = None,
+    wait: bool = False,
+) -> Summary:
+    """Start a workflow and return at once. With `wait`, report its progress and return when it stops.
+
+    `options` are those of the command line, such as {"max-retries": 3, "no-commit": true}.
+    """
+    words = [
+        "run",
+        *_flags(options, {**cli_options.OVERRIDES, **cli_options.STARTING}),
+        name,
+        "--",
+        *(pytest_args or []),
+    ]
+    return await workflow_status(context, await _call(background.detach, words, args), wait)
 
 
 async def workflow_status(context: Context, run_id: str | None = None, wait: bool = False) -> Summary:
@@ -48,9 +69,9 @@ async def workflow_status(context: Context, run_id: str | None = None, wait: boo
     if wait:
         events, done = runs.follow(folder), 0
         while (event := await _call(next, events, False)) is not False:
-            if isinstance(event, dict) and event.get("line"):
+            if isinstance(event, Event) and event.line:
                 done += 1
-                await context.report_progress(done, message=event["line"])
+                await context.report_progress(done, message=event.line)
     return await _call(runs.status, folder)
 
 
@@ -69,13 +90,25 @@ async def workflow_pause(run_id: str | None = None) -> Summary:
     return await _call(runs.pause, await _call(_find, run_id))
 
 
-async def workflow_resume(context: Context, run_id: str | None = None, wait: bool = False) -> Summary:
-    """Continue a paused, interrupted or failed run. It does not answer a gate."""
-    return await workflow_status(context, await _call(background.detach, {"verb": "resume", "run": run_id}), wait)
+async def workflow_resume(
+    context: Context, run_id: str | None = None, options: dict[str, Any] | None = None, wait: bool = False
+) -> Summary:
+    """Continue a paused, interrupted or failed run, with other limits if `options` say so. It does not answer a gate."""
+    folder = await _call(_find, run_id)
+    if (await _call(runs.status, folder)).status != "passed":
+        await _call(background.detach, ["resume", folder.name, *_flags(options, _ANSWER_NO_GATE)])
+    return await workflow_status(context, folder.name, wait)
+
+
+async def workflow_tell(text: str, context: Context, run_id: str | None = None, wait: bool = False) -> Summary:
+    """Add to the spec of a run that is running, waiting, paused or failed. The run goes on."""
+    folder = await _call(_find, run_id)
+    await _call(background.detach, ["tell", "--", text, folder.name])
+    return await workflow_status(context, folder.name, wait)
 
 
 async def workflow_cancel(run_id: str | None = None) -> Summary:
-    """End a run and put the tree back."""
+    """End a run. It delivers nothing."""
     folder = await _call(_find, run_id)
     await _call(_command, "cancel", folder.name)
     return await _call(runs.status, folder)
@@ -90,12 +123,24 @@ def run(arguments: argparse.Namespace) -> int:
         workflow_catalog,
         workflow_pause,
         workflow_resume,
+        workflow_tell,
         workflow_cancel,
     )
     for tool in tools:
         server.tool()(tool)
     server.run()
     return 0
+
+
+def _flags(options: dict[str, Any] | None, known: Collection[str]) -> list[str]:
+    words = []
+    for given, value in (options or {}).items():
+        if (name := given.lstrip("-").replace("_", "-").removeprefix("agent-")) not in known:
+            raise ToolError(f"There is no option {given} here. {nearest(name, known)}")
+        for each in value if isinstance(value, list) else [value]:
+            if each is not False and each is not None:
+                words.append(f"--{name}" if each is True else f"--{name}={each}")
+    return words
 
 
 def _find(run_id: str | None) -> Path:

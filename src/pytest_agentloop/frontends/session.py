@@ -51,12 +51,18 @@ def run(config: pytest.Config) -> int:
 
 def home_of(config: pytest.Config) -> Path:
     """pytest's root folder, unless that is only where its tests are."""
-    root = config.rootpath.resolve()
-    if config.inipath and root.name not in ("tests", "test"):
+    root, here = config.rootpath.resolve(), config.invocation_params.dir.resolve()
+    if not _is_in_a_repository(root) and _is_in_a_repository(here):
+        root = here  # pytest took the value of one of our options, such as a spec file, for a path of tests.
+    elif config.inipath and root.name not in ("tests", "test"):
         return root
     return next(
         (folder for folder in folders.upwards(root) if any((folder / n).exists() for n in _MARKS_A_PROJECT)), root
     )
+
+
+def _is_in_a_repository(folder: Path) -> bool:
+    return any((above / ".git").exists() for above in folders.upwards(folder))
 
 
 def request(config: pytest.Config, workflow: str, args: dict[str, Any], overrides: dict[str, Any]) -> Request:
@@ -89,6 +95,8 @@ def _workflow(mode: str, value: Any, starting: dict[str, Any], home: Path) -> tu
         return value, args
     if mode == "spec-file":
         return "implement", {"spec": _read_spec(Path(value)), **args}
+    if mode == "verify":
+        return mode, {"base": value, **args}
     return mode, args if mode == "fix" else {"spec": value, **args}
 
 
@@ -110,11 +118,29 @@ def _outputs(config: pytest.Config) -> list[str]:
     known = vars(config.known_args_namespace)
     named = ("xmlpath", "log_file", "htmlpath", "report_log", "json_report_file", "allure_report_dir")
     paths = [known.get(name) for name in named] + list((known.get("cov_report") or {}).values())
-    paths += [config.rootpath / config.getini("cache_dir")] if "cacheclear" in known else []
+    if known.get("cov_source") and not known.get("no_cov"):
+        paths += _coverage_outputs(known["cov_config"])
+    if "log_file" in known and config.getini("log_file"):
+        paths.append(config.getini("log_file"))
+    if "cacheclear" in known and not (config.rootpath / config.getini("cache_dir")).resolve().is_relative_to(
+        config.rootpath
+    ):
+        paths.append(config.rootpath / config.getini("cache_dir"))
     # These two are deleted and made anew, which takes the right to write beside them.
     beside = (os.path.abspath(path) for path in (known.get("basetemp"), os.environ.get("COVERAGE_FILE")) if path)
     paths += [path if Path(path).is_relative_to(config.rootpath) else os.path.dirname(path) for path in beside]
     return [str(path) for path in paths if path and path != "skip-covered"]
+
+
+def _coverage_outputs(settings_file: str) -> list[str]:
+    import coverage
+
+    try:
+        settings = coverage.Coverage(config_file=settings_file)
+    except coverage.CoverageException:  # The session itself says what is wrong.
+        return []
+    names = ("run:data_file", "xml:output", "json:output", "lcov:output", "html:directory")
+    return [path for name in names if not os.path.isabs(path := str(settings.get_option(name)))]
 
 
 def _absolute(cwd: Path, path: str) -> str:

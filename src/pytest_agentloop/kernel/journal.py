@@ -1,57 +1,84 @@
 """The append-only record of a run: one JSON event a line, synced as it is written."""
 
+import dataclasses
 import json
 import os
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ..errors import Stopped, UsageError
+from ..events import RECORDED, Event, Shown
+from . import values
 
-FORMAT = 1
+FORMAT = 2
 
-Event = dict[str, Any]
+E = TypeVar("E", bound=Event)
+Record = dict[str, Any]
 Listener = Callable[[Event], None]
 
+_KINDS = {kind.__name__.lower(): kind for kind in RECORDED}
+_OPTIONAL = {field.name for field in dataclasses.fields(Shown)} - {"line"}
 
-def read(path: Path, offset: int = 0) -> tuple[list[Event], int]:
-    """The whole events from `offset` on, and where they end. A torn last line is left out."""
-    events: list[Event] = []
+
+def record_of(event: Event) -> Record:
+    fields = {name: value for name, value in values.dump(event).items() if value or name not in _OPTIONAL}
+    return {"kind": type(event).__name__.lower(), **fields}
+
+
+def line_of(event: Event) -> bytes:
+    return json.dumps(record_of(event), separators=(",", ":")).encode() + b"\n"
+
+
+def records(path: Path, offset: int = 0) -> tuple[list[Record], int]:
+    """The whole lines from `offset` on, and where they end. A torn last line is left out."""
+    found: list[Record] = []
     with path.open("rb") as file:
         file.seek(offset)
         for line in file:
             if not line.endswith(b"\n"):
                 break
             try:
-                event = json.loads(line)
-                first = event["kind"] == "started"
+                record = json.loads(line)
+                written_in = record["format"] if record["kind"] == "started" else FORMAT
+                too_new = written_in > FORMAT
             except (ValueError, KeyError, TypeError):
-                raise UsageError(f"{path} is damaged at line {len(events) + 1}, so this run cannot be used.") from None
-            if first and event.get("format") != FORMAT:
-                raise UsageError(f"{path} has format {event.get('format')}. Upgrade pytest-agentloop to open it.")
-            events.append(event)
+                raise UsageError(f"{path} is damaged at line {len(found) + 1}, so this run cannot be used.") from None
+            if too_new:
+                raise UsageError(f"{path} has format {written_in}. Upgrade pytest-agentloop to open it.")
+            found.append(record)
             offset += len(line)
-    return events, offset
+    return found, offset
+
+
+def parse(record: Record) -> Event:
+    try:
+        return values.load(_KINDS[record["kind"]], record)
+    except (KeyError, ValueError):
+        raise UsageError(f"The run's journal has a damaged {record['kind']!r} event, so it cannot be used.") from None
+
+
+def of_kind(kind: type[E], events: list[Event]) -> list[E]:
+    return [event for event in events if isinstance(event, kind)]
 
 
 class Journal:
     """The one writer of a journal. The caller holds the run's lock."""
 
     def __init__(self, path: Path) -> None:
+        path.touch()
+        found, self._size = records(path)
+        self.events = [parse(record) for record in found]
+        self.listeners: list[Listener] = []
         self._file = path.open("ab", buffering=0)
         self._lock = threading.RLock()
-        self.listeners: list[Listener] = []
-        try:
-            self.events, self._size = read(path)
-        except UsageError:
-            self._file.close()
-            raise
 
-    def append(self, kind: str, **data: Any) -> Event:
+    def append(self, event: E) -> E:
         """Returns the event as a later reader will see it, so that live and replayed values agree."""
-        line = json.dumps({"kind": kind, "time": round(time.time(), 3), **data}, separators=(",", ":")).encode() + b"\n"
+        line = line_of(dataclasses.replace(event, time=round(time.time(), 3)))
+        stored = values.load(type(event), json.loads(line))
         with self._lock:
             if self._file.closed:
                 raise Stopped("interrupted", "The run has ended.")
@@ -61,20 +88,16 @@ class Journal:
                 rest = rest[self._file.write(rest) :]
             os.fsync(self._file.fileno())
             self._size += len(line)
-            event: Event = json.loads(line)
-            self.events.append(event)
-            self._tell(event)
-        return event
+            self.events.append(stored)
+            self.announce(stored)
+        return stored
 
-    def announce(self, kind: str, **data: Any) -> None:
-        """Tells the listeners of something too fleeting to record."""
+    def announce(self, event: Event) -> None:
+        """Tells the listeners, and records nothing."""
         with self._lock:
             if not self._file.closed:
-                self._tell({"kind": kind, "time": time.time(), **data})
-
-    def _tell(self, event: Event) -> None:
-        for listener in self.listeners:
-            listener(event)
+                for listener in self.listeners:
+                    listener(event)
 
     def close(self) -> None:
         with self._lock:

@@ -7,17 +7,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
-from ..errors import Rejected, Stopped, UsageError
+from ..errors import TELL, Rejected, Stopped, UsageError
+from ..events import Doing, Effect, Event, Gate, Notice, Resumed, Shown, Started, Step, Told
 from . import values
-from .journal import Event, Journal
+from .journal import Journal, of_kind
 
 T = TypeVar("T")
-
-# When a failed run resumes, what it observed after its last write is observed again.
-Effect = Literal["observes", "writes"] | None
 
 
 class _Abandoned(BaseException):
@@ -27,68 +25,32 @@ class _Abandoned(BaseException):
 @dataclass
 class _Branch:
     key: str
-    memory: dict[str, Any] = field(default_factory=dict)
     failures: tuple[threading.Event, ...] = ()
-    slots: threading.Semaphore | None = None
-    has_slot: bool = False
-    replaying: bool = True
     in_step: bool = False
 
 
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
-
-
-def _recorded(events: list[Event]) -> dict[str, Any]:
-    results: dict[str, Any] = {}
-    observed: list[str] = []
-    for event in events:
-        if event["kind"] == "step":
-            results[event["key"]] = event["result"]
-            if event.get("effect") == "writes":
-                observed.clear()
-            elif event.get("effect") == "observes":
-                observed.append(event["key"])
-        elif event["kind"] == "resumed" and event.get("retest"):
-            for key in observed:
-                results.pop(key, None)
-    return results
-
-
-def answer(journal: Journal, gate: dict[str, Any], *, approved: bool) -> None:
+def answer(journal: Journal, gate: Gate, *, approved: bool) -> None:
     """Records a gate's answer. A no is asked again if the run is resumed."""
-    line = f"{'approved' if approved else 'rejected'}: {gate['question']}"
-    effect = None if approved else "observes"
-    journal.append("step", key=gate["key"], name="gate", line=line, effect=effect, result=approved)
+    if approved:
+        journal.append(Step(key=gate.key, name="gate", result=True, line=f"approved: {gate.question}"))
+    else:
+        journal.append(
+            Step(key=gate.key, name="gate", result=False, line=f"rejected: {gate.question}", effect="observes")
+        )
 
 
 class Steps:
     """A step's key covers its name, its inputs and the steps before it on its branch."""
 
-    def __init__(
-        self,
-        journal: Journal,
-        before_live: Callable[[], None] = lambda: None,
-        ask: Callable[[str, str], bool | None] = lambda question, detail: None,
-    ) -> None:
-        self.journal, self._before_live, self._ask = journal, before_live, ask
-        self.recall()
-        self._branch = ContextVar("branch", default=_Branch(""))  # noqa: B039 - one for each instance
-        self._replaying = 1
-        self._caught_up = threading.Condition()
-        self._once, self._asking = threading.RLock(), threading.Lock()
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self._results = _recorded(journal.events)
+        self._carried = _still_carried(journal.events)
+        # After an addition to the spec no earlier step counts, so approvals too are asked for again.
+        first = _Branch(_digest(len(of_kind(Told, journal.events))))
+        self._branch = ContextVar("branch", default=first)
         self._soon: Stopped | None = None
         self.halted: Stopped | None = None
-
-    def recall(self) -> None:
-        """Reads what the journal holds. Call it before the workflow starts."""
-        self._results = _recorded(self.journal.events)
-        self._resumed = bool(self._results)
-
-    @property
-    def memory(self) -> dict[str, Any]:
-        """State of the current branch. A branch starts with a copy, and its changes return at the join."""
-        return self._branch.get().memory
 
     def stop(self, why: Stopped, *, now: bool) -> None:
         """Ends the run before its next step or, with `now`, at the next `check`."""
@@ -113,109 +75,93 @@ class Steps:
         name: str,
         inputs: object,
         action: Callable[[], T],
-        kind: type[T],
+        kind: Any,
         *,
-        describe: Callable[[T], str] = lambda result: "",
-        effect: Effect = None,
+        show: Callable[[T], Shown] = lambda result: Shown(),
+        effect: Callable[[T], Effect] = lambda result: None,
     ) -> T:
         branch = self._advance(name, values.dump(inputs))
         if branch.key not in self._results:
-            self._go_live(branch)
-            branch.in_step = True
+            self.proceed()
+            began, branch.in_step = time.monotonic(), True
             try:
-                self._record(branch.key, name, action, describe, effect)
+                result = action()
             finally:
                 branch.in_step = False
-        return values.load(kind, self._results[branch.key])
+            seconds = round(time.monotonic() - began, 3)
+            event = Step(
+                key=branch.key, name=name, result=result, effect=effect(result), seconds=seconds, **vars(show(result))
+            )
+            self._results[branch.key] = self.journal.append(event).result
+        return values.load(kind, self._results[branch.key])  # type: ignore[no-any-return]
 
-    def once(self, name: str, action: Callable[[], T], kind: type[T], describe: Callable[[T], str]) -> T:
-        """A fact about the whole run, found by whichever branch needs it first."""
-        key = _digest(name)
-        if key not in self._results:
-            self._go_live(self._branch.get())
-            with self._once:
-                if key not in self._results:
-                    self._record(key, name, action, describe, None)
-        return values.load(kind, self._results[key])
-
-    def gate(self, question: str, detail: str = "", *, approved: bool = False) -> None:
+    def gate(self, question: str, detail: str = "", *, approved: bool = False, recheck: bool = False) -> None:
         """Returns once a person has said yes to exactly this question and detail."""
-        branch = self._advance("gate", [question, detail])
-        if branch.key not in self._results:
-            self._go_live(branch)
-            gate = {"key": branch.key, "question": question, "detail": detail}
-            with self._asking:
-                said = approved or self._ask(question, detail)
-            if said is None:
+        key = self._advance("gate", [question, detail]).key
+        if key not in self._results:
+            self.proceed()
+            gate = Gate(key, question, detail, recheck)
+            if not (approved or self.carried(f"gate:{question}")):
                 raise Stopped("waiting", question, gate)
-            answer(self.journal, gate, approved=said)
-            self._results[branch.key] = said
-        if not self._results[branch.key]:
-            raise Rejected(f"Rejected: {question}")
+            answer(self.journal, gate, approved=True)
+            self._results[key] = True
+        if not self._results[key]:
+            raise Rejected(f"Rejected: {question}", then=TELL)
+
+    def carried(self, name: str) -> list[Any]:
+        """The next result of this name that a migrated run had recorded, as a list of one, or an empty list."""
+        if not self._carried.get(name):
+            return []
+        self.journal.append(Notice(took=name))
+        return [self._carried[name].pop(0)]
 
     def parallel(self, functions: Sequence[Callable[[], T]], limit: int) -> list[T]:
-        """Runs each function as a branch, at most `limit` of them live at a time."""
+        """Runs each function as a branch, at most `limit` of them at a time."""
         parent = self._advance("parallel", None)
         failure, slots = threading.Event(), threading.Semaphore(limit)
-        branches = [
-            _Branch(_digest(parent.key, index), dict(parent.memory), (*parent.failures, failure), slots)
-            for index in range(len(functions))
-        ]
+        branches = [_Branch(_digest(parent.key, index), (*parent.failures, failure)) for index in range(len(functions))]
         results: dict[int, T] = {}
         errors: dict[int, BaseException] = {}
-        unfinished = set(range(len(branches)))
 
-        def work(index: int, branch: _Branch) -> None:
-            self._branch.set(branch)
+        def work(index: int) -> None:
+            self._branch.set(branches[index])
             try:
                 results[index] = functions[index]()
             except BaseException as error:
                 errors[index] = error
-                if not (isinstance(error, Stopped) and error.gate):
+                if not _waits(error):
                     failure.set()
             finally:
-                with self._caught_up:
-                    unfinished.remove(index)
-                    if not unfinished and branch.replaying:
-                        self._set_replaying(parent, True)  # The parent's later steps may be recorded too.
-                    self._set_replaying(branch, False)
-                if branch.has_slot:
-                    slots.release()
+                slots.release()
 
-        threads = [threading.Thread(target=work, args=pair, daemon=True) for pair in enumerate(branches)]
-        with self._caught_up:
-            self._replaying += len(branches)
-            if branches:
-                self._set_replaying(parent, False)
+        threads = [threading.Thread(target=work, args=(index,), daemon=True) for index in range(len(functions))]
         for thread in threads:
+            slots.acquire()
             thread.start()
         for thread in threads:
             thread.join()
         if errors:
             raise min((errors[index] for index in sorted(errors)), key=_urgency)
-        start = dict(parent.memory)
-        for branch in branches:
-            parent.memory.update({name: value for name, value in branch.memory.items() if start.get(name) is not value})
-        parent.key = _digest([parent.key, *(branch.key for branch in branches)])
-        return [results[index] for index in range(len(branches))]
+        parent.key = _digest(parent.key, [branch.key for branch in branches])
+        return [results[index] for index in range(len(functions))]
 
     @contextlib.contextmanager
     def doing(self, what: str) -> Iterator[Callable[[str], None]]:
         """Shows listeners that something is under way. Call the result with news of its progress."""
-        token, told = threading.get_ident(), 0.0
+        thread, told = threading.get_ident(), 0.0
 
         def progress(news: str) -> None:
             nonlocal told
             self.check()
             if news and time.monotonic() - told > 0.2:
                 told = time.monotonic()
-                self.journal.announce("doing", branch=token, what=f"{what} ({news})")
+                self.journal.announce(Doing(thread=thread, what=f"{what} ({news})"))
 
-        self.journal.announce("doing", branch=token, what=what)
+        self.journal.announce(Doing(thread=thread, what=what))
         try:
             yield progress
         finally:
-            self.journal.announce("doing", branch=token, what="")
+            self.journal.announce(Doing(thread=thread, what=""))
 
     def _advance(self, name: str, inputs: object) -> _Branch:
         branch = self._branch.get()
@@ -224,40 +170,43 @@ class Steps:
         branch.key = _digest(branch.key, name, inputs)
         return branch
 
-    def _record(
-        self, key: str, name: str, action: Callable[[], Any], describe: Callable[[Any], str], effect: Effect
-    ) -> None:
-        began = time.monotonic()
-        result = action()
-        seconds = round(time.monotonic() - began, 3)
-        event = self.journal.append(
-            "step",
-            key=key,
-            name=name,
-            line=describe(result),
-            effect=effect,
-            seconds=seconds,
-            result=values.dump(result),
-        )
-        self._results[key] = event["result"]
 
-    def _go_live(self, branch: _Branch) -> None:
-        with self._caught_up:
-            self._set_replaying(branch, False)
-            # Live work must see the effects of every recorded step, on the other branches too.
-            self._caught_up.wait_for(lambda: not (self._resumed and self._replaying))
-        if branch.slots and not branch.has_slot:
-            branch.has_slot = branch.slots.acquire()
-        self.proceed()
-        self._before_live()
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
 
-    def _set_replaying(self, branch: _Branch, replaying: bool) -> None:
-        self._replaying += replaying - branch.replaying
-        branch.replaying = replaying
-        if not self._replaying:
-            self._caught_up.notify_all()
+
+def _recorded(events: list[Event]) -> dict[str, Any]:
+    results: dict[str, Any] = {}
+    observed: list[str] = []
+    for event in events:
+        if isinstance(event, Step):
+            results[event.key] = event.result
+            if event.effect == "writes":
+                observed.clear()
+            elif event.effect == "observes":
+                observed.append(event.key)
+        elif isinstance(event, Resumed) and event.retest:
+            for key in observed:
+                results.pop(key, None)
+    return results
+
+
+def _still_carried(events: list[Event]) -> dict[str, list[Any]]:
+    if of_kind(Told, events):
+        return {}
+    left = {name: list(results) for start in of_kind(Started, events) for name, results in start.carried.items()}
+    for notice in of_kind(Notice, events):
+        if notice.took:
+            left[notice.took].pop(0)
+    return left
+
+
+def _waits(error: BaseException) -> bool:
+    return isinstance(error, Stopped) and error.gate is not None
 
 
 def _urgency(error: BaseException) -> int:
     """A branch's own error comes before a wait at a gate, and both before their echoes in other branches."""
-    return 2 if isinstance(error, _Abandoned) else int(isinstance(error, Stopped) and error.gate is not None)
+    if isinstance(error, _Abandoned):
+        return 2
+    return 1 if _waits(error) else 0

@@ -4,8 +4,6 @@ import dataclasses
 from functools import cache
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter
-
 T = TypeVar("T")
 
 
@@ -18,7 +16,9 @@ def dump(value: Any) -> Any:
 
 
 @cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
+def _adapter(kind: Any) -> Any:
+    from pydantic import TypeAdapter  # `agentloop status` seldom needs it.
+
     return TypeAdapter(kind)
 
 

@@ -1,1 +1,1 @@
-"""Views of the journal: events in, text out."""
+"""Views of the journal: typed events in, text out."""

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from typing import TextIO
 
-from ..kernel.journal import Event
-from ..text import printable
+from ..events import Event
+from ..text import cut, printable
 from . import markdown
 from .summary import last_session, summarise
 
@@ -22,13 +22,15 @@ def publish(events: list[Event], stream: TextIO) -> None:
         with contextlib.suppress(OSError), Path(target).open("ab") as file:
             room = max(0, _SUMMARY_BYTES - file.tell())
             file.write(markdown.report(summary, events).encode()[:room].decode(errors="ignore").encode())
-    if summary.status != "failed":
-        return
-    for case in session["failures"][:_ANNOTATIONS] if session else []:
-        place = f"file={_property(case['path'])},line={case['line']},title={_property(case['test'])}"
-        stream.write(f"::error {place}::{_data(case['message'])}\n")
-    if not (session and session["failures"]):
+    failures = session.failures[:_ANNOTATIONS] if session and summary.status == "failed" else []
+    for case in failures:
+        place = f"file={_property(case.path)},line={case.line},title={_property(case.test)}"
+        stream.write(f"::error {place}::{_data(case.message)}\n")
+    if summary.status == "failed" and not failures:
         stream.write(f"::error title=agentloop::{_data(summary.reason)}\n")
+    elif summary.gate:
+        text = f"{summary.gate['question']}\n{cut(summary.gate['detail'], 2000)}"
+        stream.write(f"::warning title=agentloop::{_data(text)}\n")
     stream.flush()
 
 

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ..kernel.journal import Event
-from ..text import count, cut, printable
-from .evidence import Evidence
-from .summary import Summary, last_session
+from ..events import Event, Told
+from ..kernel.journal import of_kind
+from ..text import count, cut, paragraphs, printable
+from . import evidence
+from .summary import Summary, asked, last_session
 
 _MOST_ROWS = 200
 
@@ -14,7 +15,7 @@ _MOST_ROWS = 200
 def _escaped(text: str) -> str:
     """Underscores inside words are left alone, since they mark nothing there."""
     text = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace("\n", " ")
-    return re.sub(r"[\\`*\[\]|~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", lambda match: f"\\{match[0]}", text)
+    return re.sub(r"[\\`*\[\]|~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=-)-", lambda match: f"\\{match[0]}", text)
 
 
 def _block(text: str, language: str = "text") -> str:
@@ -24,46 +25,45 @@ def _block(text: str, language: str = "text") -> str:
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = ["| " + " | ".join(map(_escaped, row)) + " |" for row in rows]
-    more = [f"\nAnd {len(lines) - _MOST_ROWS} more."] * (len(lines) > _MOST_ROWS)
-    return (
-        "\n".join([f"| {' | '.join(header)} |", "|---" * len(header) + "|", *lines[:_MOST_ROWS], *more])
-        if lines
-        else ""
+    if not lines:
+        return ""
+    table = "\n".join([f"| {' | '.join(map(_escaped, header))} |", "|---" * len(header) + "|", *lines[:_MOST_ROWS]])
+    return f"{table}\n\nAnd {len(lines) - _MOST_ROWS} more." if len(lines) > _MOST_ROWS else table
+
+
+def _opening(summary: Summary) -> str:
+    figures = [f"{summary.seconds:.1f} s"]
+    if summary.requests:
+        figures += [
+            count(summary.attempts, "attempt"),
+            count(summary.requests, "request"),
+            f"{summary.tokens} tokens",
+            summary.cost,
+        ]
+    commit = f" Commit `{summary.commit[:10]}`." if summary.commit else ""
+    return paragraphs(
+        f"# {_escaped(summary.workflow)}: {summary.status}",
+        f"Run `{summary.run_id}`: {', '.join(figures)}.{commit}",
+        summary.reason and _block(summary.reason),
+        _block(cut(summary.gate["detail"], 20_000), "diff") if summary.gate and summary.gate["detail"] else "",
+        summary.next and f"Next:\n\n{_block(summary.next)}",
     )
 
 
-def _opening(summary: Summary) -> list[str]:
-    figures = f"{count(summary.attempts, 'attempt')}, {summary.seconds:.1f} s, {count(summary.requests, 'request')}"
-    return [
-        f"# {_escaped(summary.workflow)}: {summary.status}",
-        f"Run `{summary.run_id}`: {figures}, {summary.tokens} tokens, {summary.cost}."
-        + (f" Commit `{summary.commit[:10]}`." if summary.commit else ""),
-        summary.reason and _block(summary.reason),
-        summary.next and f"Next: {_escaped(summary.next)}",
-    ]
-
-
 def report(summary: Summary, events: list[Event]) -> str:
-    evidence, session = Evidence(events), last_session(events)
-    asked = "\n\n".join(str(value) for value in events[0]["request"]["args"].values() if value)
-    disputes = [(d["test"], d["claim"], "wrong" if d["wrong"] else "right", d["ruling"]) for d in evidence.disputes]
-    failures = session["failures"][:20] if session else []
+    facts, session = evidence.facts(events), last_session(events)
+    spec = paragraphs(*asked(events), *(told.addition for told in of_kind(Told, events)))
+    failures = session.failures[:20] if session else []
     sections = {
-        "What was asked": asked and _block(cut(asked, 20_000)),
+        "What was asked": spec and _block(cut(spec, 20_000)),
         "What changed": _table(["File"], ([path] for path in summary.files)),
-        "Failing tests": "\n\n".join(_block(f"{case['test']}\n{case['message']}") for case in failures),
-        "Evidence": _table(["Guard", "Result"], evidence.facts()),
-        "Requirements": _table(
-            ["Requirement", "Tests"], ((r.text, ", ".join(r.tests) or "none named") for r in evidence.requirements)
-        ),
-        "New tests": _table(["Test", "Before the change", "After"], evidence.tests),
-        "Surviving mutants": evidence.survivors and _block("\n".join(evidence.survivors)),
-        "Disputes": _table(["Test", "The coder's claim", "Ruled", "Why"], disputes),
+        "Failing tests": paragraphs(*(_block(f"{case.test}\n{case.message}") for case in failures)),
+        "Evidence": _table(["What", "Result", "Details"], ((fact.label, fact.state, fact.text) for fact in facts)),
+        **{_escaped(fact.label.capitalize()): _table(fact.headings, fact.rows) for fact in facts},
     }
-    parts = [*_opening(summary), *(f"## {title}\n\n{text}" for title, text in sections.items() if text)]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return paragraphs(_opening(summary), *(f"## {title}\n\n{text}" for title, text in sections.items() if text)) + "\n"
 
 
 def progress(summary: Summary) -> str:
     steps = _table(["Seconds", "Step"], ((str(step["at"]), step["outcome"]) for step in summary.steps))
-    return "\n\n".join(filter(None, [*_opening(summary), steps])) + "\n"
+    return paragraphs(_opening(summary), steps) + "\n"

@@ -2,18 +2,13 @@
 
 import re
 
-from ..text import printable
+from ..text import COLOUR, printable
 
-_COLOUR = re.compile(r"(\x1b\[[0-9;]*m)")
 # GitHub Actions, Azure Pipelines and TeamCity act on these.
 _COMMANDS = re.compile(r"(?m)(^(?:\s|\x1b\[[0-9;]*m)*:)(?=:)|(##)(?=\w*\[)")
 
 
 def for_terminal(text: str, *, colour: bool = False) -> str:
-    parts = _COLOUR.split(text) if colour else [text]
+    parts = COLOUR.split(text) if colour else [text]
     text = "".join(part if index % 2 else printable(part) for index, part in enumerate(parts))
     return "\n".join(_COMMANDS.sub(lambda match: f"{match[0]}\\", line) for line in text.split("\n"))
-
-
-def uncoloured(text: str) -> str:
-    return _COLOUR.sub("", text)

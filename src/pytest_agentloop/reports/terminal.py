@@ -10,22 +10,22 @@ from pathlib import Path
 from typing import TextIO
 
 from ..agents.budget import Total
-from ..kernel.journal import Event
+from ..events import Doing, Event, Fact, Opened
 from ..text import count, cut, listed
-from . import safe
-from .evidence import Evidence
+from . import evidence, safe
 from .summary import Summary, last_session, summarise
 
 _LOG_PULSE = 15
 _COLOURS = {"passed": "32;1", "failed": "31;1", "dim": "2"}
+_MARGIN = " " * 19
+_CLEAR_LINE = "\r\x1b[K"
 
 
 def wants_colour(stream: TextIO, choice: str = "auto") -> bool:
     if choice != "auto":
         return choice == "yes"
-    return not os.getenv("NO_COLOR") and bool(
-        os.getenv("FORCE_COLOR") or (stream.isatty() and os.getenv("TERM") != "dumb")
-    )
+    can_show_it = stream.isatty() and os.getenv("TERM") != "dumb"
+    return not os.getenv("NO_COLOR") and bool(os.getenv("FORCE_COLOR") or can_show_it)
 
 
 class Terminal:
@@ -43,26 +43,28 @@ class Terminal:
         self._total = Total.of(events)
 
     def hear(self, event: Event) -> None:
-        kind = event["kind"]
         self._total.hear(event)
-        if kind == "doing":
-            with self._lock:
-                since = self._doing.pop(event["branch"], ("", time.monotonic()))[1]
-                self._doing |= {event["branch"]: (event["what"], since)} if event["what"] else {}
+        if isinstance(event, Doing):
+            self._note(event)
         elif self._verbosity < 0:
             return
-        elif kind in ("started", "resumed"):
-            self._began = event["time"]
-            for line in event["header"]:
-                self.say(line, "dim")
-        elif event.get("line"):
-            self.say(event["line"], stamp=event["time"])
-        if self._verbosity >= 1 and event.get("name") == "tools":
-            self.say(textwrap.indent("\n".join(event["result"]["calls"]), " " * 19), "dim")
-        if self._verbosity >= 2 and event.get("name") == "handoff":
-            self.say(
-                f"{event['result']['name']}:\n{textwrap.indent(cut(event['result']['text'], 20_000), '  | ')}", "dim"
-            )
+        elif isinstance(event, Opened):
+            self._began = event.time
+            self.say("\n".join(event.header), "dim")
+        elif event.line:
+            self.say(event.line, stamp=event.time)
+        if event.text:
+            self.say(textwrap.indent(cut(event.text, 3000), _MARGIN), "dim")
+        if self._verbosity >= 1 and event.calls:
+            self.say(textwrap.indent("\n".join(event.calls), _MARGIN), "dim")
+        if self._verbosity >= 2 and event.handoff:
+            self.say(f"{event.handoff.name}:\n{textwrap.indent(cut(event.handoff.text, 20_000), '  | ')}", "dim")
+
+    def _note(self, doing: Doing) -> None:
+        with self._lock:
+            _, since = self._doing.pop(doing.thread, ("", time.monotonic()))
+            if doing.what:
+                self._doing[doing.thread] = (doing.what, since)
 
     def pulse(self) -> None:
         """On a terminal, one line that is redrawn. In a log, a line now and then."""
@@ -72,10 +74,8 @@ class Terminal:
             now = time.monotonic()
             text = listed((f"{what} {now - since:.0f}s" for what, since in self._doing.values()), 3)
             if self._stream.isatty():
-                width = shutil.get_terminal_size().columns - 1
-                self._write(
-                    f"\r\x1b[K{self._paint(safe.for_terminal(f'{self._stamp(time.time())}{text}')[:width], 'dim')}"
-                )
+                line = safe.for_terminal(self._stamp(time.time()) + text)[: shutil.get_terminal_size().columns - 1]
+                self._write(_CLEAR_LINE + self._paint(line, "dim"))
                 self._pulse_shown = True
             elif now - self._spoke > _LOG_PULSE:
                 self.say(f"still working: {text}", stamp=time.time())
@@ -83,34 +83,38 @@ class Terminal:
     def say(self, text: str, style: str = "", *, stamp: float | None = None, colour: bool = False) -> None:
         prefix = "" if stamp is None else self._paint(self._stamp(stamp), "dim")
         with self._lock:
-            clear, self._pulse_shown, self._spoke = "\r\x1b[K" * self._pulse_shown, False, time.monotonic()
+            clear = _CLEAR_LINE if self._pulse_shown else ""
+            self._pulse_shown, self._spoke = False, time.monotonic()
             self._write(f"{clear}{prefix}{self._paint(safe.for_terminal(text, colour=colour), style)}\n")
 
     def conclude(self, events: list[Event], folder: Path) -> None:
         self._doing.clear()
         if session := last_session(events):
-            self.say("\n" * (self._verbosity >= 0) + session["output"].rstrip(), colour=self.colour)
-        self.show(summarise(events), folder, Evidence(events).facts())
+            if self._verbosity >= 0:
+                self.say("")
+            self.say(session.output.rstrip(), colour=self.colour)
+        self.show(summarise(events), folder, evidence.facts(events))
 
-    def show(self, summary: Summary, folder: Path, facts: list[tuple[str, str]]) -> None:
-        figures = [count(summary.attempts, "attempt")] * bool(summary.attempts)
-        figures += [f"{summary.seconds:.1f}s", count(summary.requests, "request"), summary.cost]
+    def show(self, summary: Summary, folder: Path, facts: list[Fact]) -> None:
+        figures = [count(summary.attempts, "attempt")] if summary.attempts else []
+        figures.append(f"{summary.seconds:.1f}s")
+        if summary.requests:
+            figures += [count(summary.requests, "request"), summary.cost]
         self.say(f"\nagentloop: {summary.status.upper()} ({', '.join(figures)})", summary.status)
         if summary.reason:
             self.say(textwrap.indent(cut(summary.reason, 4000), "  "))
         if summary.gate and summary.gate["detail"]:
             self.say(textwrap.indent(cut(summary.gate["detail"], 20_000), "  | ", lambda line: True))
-        rows = [*facts, ("files", listed(summary.files, 10))] if self._verbosity >= 0 else []
-        rows += [("commit", (summary.commit or "")[:10]), ("results", os.path.relpath(folder))]
-        rows += [("or", f"agentloop reject {summary.run_id}")] * bool(summary.gate)
-        for label, text in [*rows, ("next", summary.next)]:
-            if text:
-                self.say(f"  {'to refuse' if label == 'or' else label:<12} {text}")
+        rows = [(fact.label, evidence.worded(fact)) for fact in facts] + [("files", listed(summary.files, 10))]
+        rows = [row for row in (*(rows if self._verbosity >= 0 else ()), *_whereabouts(summary, folder)) if row[1]]
+        width = max(len(label) for label, _ in rows)
+        for label, text in rows:
+            self.say(f"  {label:<{width}}  " + cut(text, 2000).replace("\n", "\n" + " " * (width + 4)))
 
-    def ask(self, question: str, detail: str) -> bool | None:
+    def ask(self, question: str) -> bool | None:
         """None leaves the run waiting."""
-        self.say(f"{cut(detail, 50_000)}\n{question} [y]es, [n]o, or Enter to decide later")
-        with contextlib.suppress(EOFError):
+        self.say(f"{question} [y]es, [n]o, or Enter to decide later")
+        with contextlib.suppress(EOFError, KeyboardInterrupt):
             return {"y": True, "yes": True, "n": False, "no": False}.get(input().strip().lower())
         return None
 
@@ -126,3 +130,14 @@ class Terminal:
         with contextlib.suppress(OSError):  # A closed pipe must not end the run.
             self._stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
             self._stream.flush()
+
+
+def _whereabouts(summary: Summary, folder: Path) -> list[tuple[str, str]]:
+    rows = [("to edit", summary.folder or "")]
+    if summary.commit:
+        commit = summary.commit[:10]
+        undo = f"git branch -D {summary.branch}" if summary.is_set_aside else f"git revert {commit}"
+        rows += [("commit", f"{commit} on {summary.branch}" if summary.branch else commit), ("to undo", undo)]
+    if summary.gate:
+        rows.append(("to refuse", f"agentloop reject {summary.run_id}"))
+    return [*rows, ("results", os.path.relpath(folder)), ("next", summary.next)]

@@ -1,1 +1,1 @@
-"""Start, resume, status, pause, cancel and decide: the only wiring."""
+"""Start, resume, status, tell, pause and cancel: the only wiring."""

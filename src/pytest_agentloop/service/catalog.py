@@ -11,12 +11,7 @@ from .. import folders
 from ..api import Workflow
 from ..errors import UsageError
 from ..text import listed, nearest
-from ..workflows.fix import fix
-from ..workflows.harness import harness
-from ..workflows.implement import implement
-from ..workflows.refactor import refactor
-
-BUILT_IN = (implement, fix, refactor, harness)
+from ..workflows import offered as built_in
 
 
 def everything(home: Path, hooks: Any) -> dict[str, Workflow]:
@@ -45,8 +40,7 @@ def _candidates(home: Path, hooks: Any, name: str) -> Iterator[Workflow]:
     for path in paths:
         if path.stem == name or not name:
             yield from _load(path)
-    yield from BUILT_IN
-    for offered in hooks.pytest_agentloop_workflows() if hooks else ():
+    for offered in [built_in.pytest_agentloop_workflows(), *(hooks.pytest_agentloop_workflows() if hooks else ())]:
         yield from [offered] if isinstance(offered, Workflow) else offered
     for path in paths:
         if name and path.stem != name:

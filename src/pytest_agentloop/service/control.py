@@ -1,48 +1,44 @@
-"""Starting, resuming and cancelling runs."""
+"""Starting, resuming, steering and cancelling runs."""
 
 import contextlib
 import dataclasses
-import os
-import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 import filelock
 
 from .. import config, folders
-from ..agents.claude import Claude
-from ..api import Run, Workflow
-from ..api.engine import Engine
-from ..errors import Failed, Stopped, UsageError
-from ..kernel import steps, values
-from ..kernel.journal import FORMAT, Journal
-from ..reports.folder import Folder
-from ..reports.summary import Summary, last_session, summarise
-from ..text import listed
-from ..verdict.findings import Session
-from ..workflows.fix import fix
-from ..workspace import files, tree
-from . import catalog, ending, runs, wiring
+from ..api import Workflow
+from ..api.definition import LONGEST_SPEC
+from ..errors import UsageError
+from ..events import Opened, Started
+from ..kernel import values
+from ..kernel.journal import of_kind
+from ..project import files
+from ..project.repository import Repository
+from ..reports.summary import Summary
+from ..text import encodable
+from . import catalog, comparison, runs, wiring
+from .project import Project, settings_of
 from .request import Host, Request
-from .supervise import catching_signals, supervise
-from .wiring import Project
-
-_UNFINISHED = ("waiting", "paused", "interrupted")
+from .sitting import Sitting
 
 
 def start(request: Request, host: Host, workflow: Workflow | None = None) -> Summary:
     home = Path(request.home)
-    project = Project.open(home, config.load(home, request.options))
+    repository = Repository.around(home)
     workflow = workflow or catalog.find(request.workflow, home, Path(request.cwd), host.hooks)
-    workflow.arguments(request.args)
+    arguments = workflow.arguments(request.args)
+    if workflow.against:
+        base = arguments.get(workflow.against) or comparison.default_base(repository)
+        args = {**request.args, workflow.against: base}
+        request = dataclasses.replace(request, args=args, base=comparison.merge_base(repository, base))
+    project = Project.open(repository, home, settings_of(repository, request))
     hide = project.secrets.hide_all
     request = dataclasses.replace(request, args=hide(request.args), pytest_args=hide(request.pytest_args))
-    folder = project.results / folders.new_run_id()
-    with _only_run(project, folder):
-        return _execute(project, request, host, workflow, folder)
+    return _carry_on(project, request, host, workflow, project.results / folders.new_run_id(), None)
 
 
 def resume(
@@ -54,11 +50,32 @@ def resume(
         raise UsageError(f"Run {folder.name} was cancelled. Its work is in {folder / 'change.patch'}.")
     if answer is not None and not summary.gate:
         raise UsageError(f"Run {folder.name} is {summary.status}, and not waiting for an answer.")
+    if summary.status == "passed":
+        host.terminal.show(summary, folder, [])
+        return summary
+    if request.base and summary.status == "failed":
+        raise UsageError(
+            f"Run {folder.name} has given its verdict. To judge the files as they are now: agentloop verify"
+        )
     request, home = dataclasses.replace(request, options=request.options | options), Path(request.home)
-    project = Project.open(home, config.load(home, request.options))
+    repository = Repository.around(home)
+    project = Project.open(repository, home, settings_of(repository, request))
     workflow = workflow or catalog.find(request.workflow, home, Path(request.cwd), host.hooks)
-    with _only_run(project, folder):
-        return _execute(project, request, host, workflow, folder, answer)
+    return _carry_on(project, request, host, workflow, folder, answer)
+
+
+def tell(folder: Path, addition: str) -> bool:
+    """Leaves an addition to the spec. Returns whether the run's own process will take it; if not, resume it."""
+    status, request = runs.status(folder).status, stored_request(folder)
+    if status in ("passed", "cancelled"):
+        follow_up = f"pytest --agent-implement '<spec>' --agent-continue {folder.name}"
+        raise UsageError(f"Run {folder.name} is over: it is {status}. To build on it: {follow_up}")
+    if request.base:
+        raise UsageError(f"Run {folder.name} only judges a change, so there is no agent to tell.")
+    if not 0 < len(addition.strip()) <= LONGEST_SPEC - len(str(request.args.get("spec", ""))) - 2:
+        raise UsageError(f"The text is empty, or makes the spec longer than {LONGEST_SPEC:,} characters.")
+    runs.post(folder, encodable(addition.strip()))
+    return runs.is_live(folder)
 
 
 def cancel(folder: Path, host: Host) -> Summary:
@@ -71,19 +88,27 @@ def cancel(folder: Path, host: Host) -> Summary:
     if summary.status == "cancelled":
         host.terminal.show(summary, folder, [])
         return summary
-    # Default settings, since broken ones must not stand between a user and their tree.
-    project = Project.open(Path(request.home), config.Settings(confine=False))
-    with _only_run(project, folder):
-        return _execute(project, request, host, None, folder)
+    home, settings, workflow = Path(request.home), config.Settings(), None
+    repository = Repository.around(home)
+    # These serve only to replay the work so far into change.patch. Broken ones must not keep a run from ending.
+    with contextlib.suppress(UsageError):
+        settings = settings_of(repository, request)
+        workflow = catalog.find(request.workflow, home, Path(request.cwd), host.hooks)
+    project = Project.open(repository, home, settings)
+    with _holding(folder):
+        return Sitting(
+            project, request, host, wiring.choose_model(project, host), workflow, folder, cancels=True
+        ).hold()
 
 
 def stored_request(folder: Path) -> Request:
     """With the options of its latest resume, and its paths following the project if that has moved."""
     events = runs.events(folder)
-    options = [event["options"] for event in events if event["kind"] in ("started", "resumed")][-1]
-    request = values.load(Request, {**events[0]["request"], "options": options})
-    home = str((folder / events[0]["home"]).resolve())
-    if home == request.home or not Path(home).is_dir() or events[0]["home"].strip("./"):
+    (started,) = of_kind(Started, events)
+    request = values.load(Request, {**started.request, "options": of_kind(Opened, events)[-1].options})
+    home = str((folder / started.home).resolve())
+    is_inside_the_project = not started.home.strip("./")
+    if home == request.home or not is_inside_the_project:
         return request
 
     def moved(value: Any) -> Any:
@@ -93,141 +118,49 @@ def stored_request(folder: Path) -> Request:
     return dataclasses.replace(request, **{name: moved(getattr(request, name)) for name in names})
 
 
-@contextlib.contextmanager
-def _only_run(project: Project, folder: Path) -> Iterator[None]:
-    """One run at a time in a checkout."""
-    project.private.mkdir(exist_ok=True)
-    active, lock = project.private / "active", filelock.FileLock(project.private / "lock")
-    try:
-        lock.acquire(timeout=0.3)
-    except filelock.Timeout:
-        other = Path(active.read_text()).name if active.exists() else "of another process"
-        raise UsageError(
-            f"Run {other} is active in this checkout. Wait for it, or run: agentloop cancel {other}"
-        ) from None
-    try:
-        if active.exists() and (previous := Path(active.read_text())) != folder:
-            _require_finished(project, previous)
-        files.replace(active, files.File(str(folder).encode()), sync=False)
-        yield
-    finally:
-        lock.release()
-
-
-def _require_finished(project: Project, folder: Path) -> None:
-    """Another run's half-done work would be taken for the user's own."""
-    try:
-        status, placed = runs.status(folder).status, tree.placed(runs.events(folder))
-    except (UsageError, OSError):
-        return
-    on_disk = [
-        path for path, (change, _) in placed.items() if files.ref(files.read(project.git.root / path)) == change.after
-    ]
-    uncommitted = set(on_disk) & {*(found := project.git.status()).changed, *found.untracked} if on_disk else set()
-    if status in _UNFINISHED and uncommitted:
-        verb = "approve" if status == "waiting" else "resume"
-        raise UsageError(
-            f"Run {folder.name} is {status}, and its changes to {listed(sorted(uncommitted))} are still in the tree. "
-            f"First run `agentloop {verb} {folder.name}` or `agentloop cancel {folder.name}`."
-        )
-
-
-def _execute(
-    project: Project, request: Request, host: Host, workflow: Workflow | None, folder: Path, answer: bool | None = None
+def _carry_on(
+    project: Project, request: Request, host: Host, workflow: Workflow, folder: Path, answer: bool | None
 ) -> Summary:
-    """Without a workflow, the run is cancelled."""
+    """One sitting after another, for as long as a person has something new to say."""
+    if not request.base and (operation := project.repository.operation()):
+        raise UsageError(f"A git {operation} is in progress. Finish or abort it first.")
+    project.require_programs(of_agents=not request.base)
     model = wiring.choose_model(project, host)
-    if workflow:
-        project.git.require_idle()
-        project.require_programs()
-        uses_commands = any(agent.command for agent in project.settings.agents.values())
-        if workflow.needs_model and isinstance(model, Claude) and not uses_commands and not folder.exists():
-            model.check()
-    host.before_run()
-    with (
-        _journal(folder) as journal,
-        wiring.engine(project, request, host, model, folder, journal) as (engine, header),
-        catching_signals(engine.lab.steps),
-    ):
-        _begin(engine, request, host, folder, header, answer)
-        if workflow:
-            engine.lab.workers.warm_up()
-        if workflow and workflow.needs_model:
-            wiring.warm_up(model, project.settings.model)
-        _run(engine, request, host, workflow, folder)
-    summary = summarise(journal.events)
-    if workflow is fix and summary.status == "passed" and not any(e.get("name") == "round" for e in journal.events):
-        session = last_session(journal.events)
-        _discard(folder, host, session)
-        summary.exit_code = 5 if session and session["status"] == 5 else 0
-    else:
-        host.terminal.conclude(journal.events, folder)
-        host.after_run(journal.events)
-    return summary
+    project = wiring.ready_model(project, model, workflow)
+    with _holding(folder):
+        while True:
+            summary = Sitting(project, request, host, model, workflow, folder, answer).hold()
+            answer = None
+            if runs.untold(folder) and summary.status in ("passed", "cancelled"):
+                host.terminal.say("The run was over before it could take what you told it.")
+            elif runs.untold(folder):
+                continue
+            if (
+                not (summary.gate and host.interactive)
+                or (answer := host.terminal.ask(summary.gate["question"])) is None
+            ):
+                return summary
 
 
 @contextlib.contextmanager
-def _journal(folder: Path) -> Iterator[Journal]:
+def _holding(folder: Path) -> Iterator[None]:
     try:
         files.replace(folder / ".gitignore", files.File(b"*\n"), sync=False)
     except (NotADirectoryError, FileExistsError, PermissionError) as error:
         raise UsageError(
             f"The results folder cannot be made ({error}). Set results_path in [tool.agentloop]."
         ) from None
-    (folder / runs.CONTROL).unlink(missing_ok=True)
-    with filelock.FileLock(folder / runs.LOCK), contextlib.closing(Journal(folder / folders.JOURNAL)) as journal:
-        yield journal
-
-
-def _begin(engine: Engine, request: Request, host: Host, folder: Path, header: list[str], answer: bool | None) -> None:
-    lab, journal = engine.lab, engine.lab.steps.journal
-    before = summarise(journal.events) if journal.events else None
-    host.terminal.recall(journal.events)
-    views = Folder(folder, journal.events, Path(request.junit) if request.junit else None, lab.secrets)
-    journal.listeners += [views.hear, host.terminal.hear, host.listener]
-    if host.hooks:
-        notify = host.hooks.pytest_agentloop_event
-        journal.listeners.append(lambda event: event["kind"] != "doing" and notify(event=MappingProxyType(event)))
-    common = {"header": header, "options": request.options}
-    common["settings"] = lab.secrets.hide_all(lab.settings.model_dump(exclude_none=True))
-    if not before:
-        home = os.path.relpath(lab.home, folder)
-        journal.append("started", format=FORMAT, run_id=folder.name, home=home, request=values.dump(request), **common)
-        return
-    journal.append("resumed", retest=before.status == "failed", **common)
-    if answer is not None and before.gate:
-        steps.answer(journal, before.gate, approved=answer)
-    lab.steps.recall()
-
-
-def _run(engine: Engine, request: Request, host: Host, workflow: Workflow | None, folder: Path) -> None:
-    lab, run = engine.lab, Run(engine)
-    shown: list[Session | None] = [None]
-
-    def work() -> None:
-        lab.tree.recover()
-        engine.committer.recover()
-        if put_back := lab.shield.recover(lab.policy.protects):
-            lab.steps.journal.append("notice", line=f"put back what the last test run had done to {listed(put_back)}")
-        if not workflow:
-            raise Stopped("cancelled", "Cancelled on request.")
-        try:
-            workflow(run, **workflow.arguments(request.args))
-            if not workflow.keep:
-                run.conclude()
-        except Failed as failure:
-            shown[0] = None if ending.is_disk_full(failure) else ending.show_best_attempt(run, lab)
-            raise
-        lab.tree.align()
-
-    error = supervise(work, lab.steps, folder, host.terminal.pulse)
-    keep = bool(request.options.get("keep") or (workflow and workflow.keep))
-    ending.end(lab, error, workflow, shown[0], keep=keep)
-
-
-def _discard(folder: Path, host: Host, session: dict[str, Any] | None) -> None:
-    """`--agent-fix` with nothing to fix is plain pytest, and leaves nothing behind."""
-    shutil.rmtree(folder)
-    with contextlib.suppress(OSError):
-        folder.parent.rmdir()
-    host.terminal.say(session["output"].rstrip() if session else "", colour=host.terminal.colour)
+    lock = filelock.FileLock(folder / runs.LOCK)
+    try:
+        lock.acquire(timeout=1)
+    except filelock.Timeout:
+        raise UsageError(f"Run {folder.name} is running. Follow it with: agentloop watch {folder.name}") from None
+    try:
+        (folder / runs.CONTROL).unlink(missing_ok=True)
+        yield
+    finally:
+        lock.release()
+        if not (folder / folders.JOURNAL).exists():  # It was refused, or had nothing to do.
+            files.remove(folder)
+            with contextlib.suppress(OSError):
+                folder.parent.rmdir()

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..agents.model import Model
-from ..kernel.journal import Event, Listener
+from ..events import Event
+from ..kernel.journal import Listener
+from ..models.protocol import Replier
 from ..reports.terminal import Terminal
 
 
@@ -22,6 +23,7 @@ class Request:
     junit: str = ""
     appends_coverage: bool = False
     plugins: dict[str, str] = field(default_factory=dict)  # Modules with our hooks, and where they import from.
+    base: str = ""  # The commit that the working tree is judged against, if the run judges it.
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Host:
 
     terminal: Terminal
     hooks: Any = None
-    model: Model | None = None
+    model: Replier | None = None
     interactive: bool = False
     coverage: dict[str, Any] | None = None
     listener: Listener = lambda event: None

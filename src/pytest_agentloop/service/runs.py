@@ -8,19 +8,20 @@ from typing import Literal
 
 from .. import folders
 from ..errors import UsageError
+from ..events import Event
 from ..folders import JOURNAL
 from ..kernel import journal
-from ..kernel.journal import Event
 from ..reports.summary import Summary, summarise
+from . import format1
 
-LOCK, CONTROL = ".lock", ".control"
+LOCK, CONTROL, TOLD = ".lock", ".control", ".told"
 
 
 def events(folder: Path) -> list[Event]:
-    found = journal.read(folder / JOURNAL)[0]
-    if not found or found[0]["kind"] != "started":
+    records, _ = journal.records(folder / JOURNAL)
+    if not records or records[0]["kind"] != "started":
         raise UsageError(f"{folder / JOURNAL} does not begin with the start of a run. Delete its folder.")
-    return found
+    return format1.events(records) if records[0]["format"] == 1 else [journal.parse(record) for record in records]
 
 
 def is_live(folder: Path) -> bool:
@@ -77,14 +78,28 @@ def pause(folder: Path) -> Summary:
     return summary
 
 
+def post(folder: Path, addition: str) -> None:
+    """Leaves an addition to the spec for the run's process, now or when it is resumed."""
+    draft = folder / f"{TOLD}-{time.time_ns()}.tmp"
+    draft.write_text(addition, "utf-8")
+    draft.replace(draft.with_suffix(""))
+
+
+def untold(folder: Path) -> list[Path]:
+    return sorted(folder.glob(f"{TOLD}-*[0-9]"))
+
+
 def follow(folder: Path) -> Iterator[Event | None]:
     """All events, until the run's process has gone. None marks a moment of waiting."""
-    offset = 0
+    seen, size = 0, -1
     while True:
-        live = is_live(folder)
-        news, offset = journal.read(folder / JOURNAL, offset)
-        yield from news
+        live, grown = is_live(folder), (folder / JOURNAL).stat().st_size
+        if grown != size:
+            began, news, size = time.monotonic(), events(folder)[seen:], grown
+            pause = 0.1 + 5 * (time.monotonic() - began)  # A long journal is read less often.
+            seen += len(news)
+            yield from news
         if not live:
             return
         yield None
-        time.sleep(0.1)
+        time.sleep(pause)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..errors import Stopped
 from ..kernel.steps import Steps
-from .runs import CONTROL
+from . import runs
 
 
 def supervise(work: Callable[[], None], steps: Steps, folder: Path, pulse: Callable[[], None]) -> BaseException | None:
@@ -26,8 +26,10 @@ def supervise(work: Callable[[], None], steps: Steps, folder: Path, pulse: Calla
     while thread.is_alive() and not steps.halted:
         thread.join(0.05)
         pulse()
+        if runs.untold(folder):
+            steps.stop(Stopped("paused", "It takes an addition to the spec."), now=False)
         with contextlib.suppress(OSError):
-            verb = (folder / CONTROL).read_text()
+            verb = (folder / runs.CONTROL).read_text()
             if verb == "pause":
                 steps.stop(Stopped("paused", "Paused on request."), now=False)
             elif verb == "cancel":

@@ -5,6 +5,8 @@ from pytest_agentloop.workflows.loop import Loop
 from pytest_agentloop.workflows.message import commit_message
 from pytest_agentloop.workflows.tester import Tester
 
+REVIEW = "Do these tests say what you mean? You may edit them before you approve."
+
 
 @workflow(needs_model=True)
 def implement(run: Run, spec: Spec, review: bool = False, follows: str = "") -> None:
@@ -15,17 +17,20 @@ def implement(run: Run, spec: Spec, review: bool = False, follows: str = "") -> 
 
     plan = run.parallel(lambda: run.agent("planner", f"# Spec\n{spec}"), run.survey)[0].text
     run.aim(plan)
+    run.note("the plan:", text=plan)
     run.handoff("planner-to-coder--contract.md", plan)
     run.handoff("planner-to-tester--contract.md", plan)
     task = f"# Spec\n{spec}\n\n# Contract\n{plan}"
 
     tester = Tester(run, task)
-    tests, draft = run.parallel(tester.write, lambda: run.agent("coder", task, apply=False))
-
-    tester.land(tests)
+    _, draft = run.parallel(
+        lambda: tester.land(tester.write()),
+        lambda: run.agent("coder", task, after="planner", apply=False),
+    )
     if review:
-        run.gate("Do these tests say what you mean? You may edit them before you approve.", run.diff())
+        run.gate(REVIEW, f"{plan}\n\n{run.diff()}")
         tester.check_red()
 
-    Loop(run, tester).until_green(draft)
-    run.commit(commit_message(spec, plan))
+    loop = Loop(run, tester)
+    loop.until_green(draft)
+    loop.commit(commit_message(spec, plan))

@@ -1,24 +1,22 @@
-"""The tester's part in the loop: first tests, held-out tests, stronger tests and amendments."""
+"""The tester's part in the loop: the first tests, and amendments."""
 
-from ..api import Failed, Run, Turn, Verdict
-from .prompts import prompt
+from ..api import TELL, Failed, Run, Turn
+from ..text import paragraphs
 
 RED_CHECKS = 3
-HELD_OUT_SETS = 2
 
 
 class Tester:
     __test__ = False  # Its name would have pytest collect it from a test that imports it.
 
-    def __init__(self, run: Run, task: str) -> None:
-        self._run, self.task = run, task
-        self._messages = self._sets = 0
-        self._held: Turn | None = None
-        self._strengthened = False
-        self.wants_held_out = True
+    def __init__(self, run: Run, task: str, *, amends_old_tests: bool = True) -> None:
+        self._run, self.task, self.amends_old_tests = run, task, amends_old_tests
+        self._messages = 0
+        self._knows_the_task = self._writes_new_tests = False
 
     def write(self) -> Turn:
-        return self._run.agent("tester", self.task, apply=False)
+        self._knows_the_task = self._writes_new_tests = True
+        return self._run.agent("tester", self.task, after="planner", blind=True, apply=False)
 
     def land(self, tests: Turn) -> None:
         self._apply(tests)
@@ -29,61 +27,29 @@ class Tester:
             if (verdict := self._run.red_check()).passed:
                 return
             if tries_left:
-                self._tell(verdict.feedback)
+                self._tell(verdict.feedback, blind=True)
         if verdict.findings[0].guard == "green-already":
-            raise Failed("The new tests keep passing with no change to the code, so the spec may be met already.")
-        raise Failed(f"The tester wrote no usable tests.\n{verdict.feedback}")
+            raise Failed(
+                "The new tests keep passing with no change to the code, so the spec may be met already.", then=TELL
+            )
+        raise Failed(f"The tester wrote no usable tests.\n{verdict.feedback}", then=TELL)
 
-    def mend(self, feedback: str) -> None:
+    def mend(self, feedback: str, *, sees_change: bool = False) -> Turn:
         """An amended test must fail on the untouched source like any other."""
-        if self._tell(feedback).patch:
+        turn = self._tell(feedback, blind=self._writes_new_tests and not sees_change)
+        if turn.patch and self._writes_new_tests:
             self.check_red()
+        return turn
 
-    def hold_out(self) -> None:
-        """Asks for tests that stay off the disk, and so out of the coder's reach."""
-        if self.wants_held_out and not self._held and self._sets < HELD_OUT_SETS:
-            self.wants_held_out, self._sets = False, self._sets + 1
-            turn = self._side_request("hold-out", prompt("hold-out"))
-            self._held = turn if turn.patch else None
-            if not turn.patch:
-                self._run.note("", held_out="the tester added none")
-
-    def run_held_out(self) -> Verdict | None:
-        held, self._held = self._held, None
-        if not held:
-            return None
-        if self._apply(held):
-            self._run.note("held-out tests: dropped", held_out="dropped, since their file had changed")
-            return None
-        verdict = self._run.round()
-        self.wants_held_out = not verdict.passed
-        result = "passed" if verdict.passed else "failed, and were then shown to the coder"
-        self._run.note(f"held-out tests: {result}", held_out=f"{', '.join(held.patch)}: {result}")
-        return verdict
-
-    def strengthen(self, proof: Verdict) -> bool:
-        """Shows the tester the surviving mutants, once. True if it added tests."""
-        survivors = proof.evidence.get("mutants", [0, []])[1]
-        if self._strengthened or not survivors:
-            return False
-        self._strengthened = True
-        turn = self._side_request("strengthen", prompt("strengthen", survivors="\n".join(survivors[:12])))
-        added = bool(turn.patch) and not self._apply(turn)
-        self._run.note("", strengthened="the tester added tests" if added else "the tester added nothing")
-        return added
-
-    def _side_request(self, purpose: str, text: str) -> Turn:
-        return self._run.agent("tester", text, writes="new tests", purpose=purpose, blind=True, apply=False)
-
-    def _tell(self, feedback: str) -> Turn:
+    def _tell(self, feedback: str, *, blind: bool) -> Turn:
         self._messages += 1
         self._run.handoff(f"runner-to-tester--feedback-{self._messages:02}.md", feedback)
-        turn = self._run.agent("tester", feedback, blind=True, apply=False)
+        prompt = feedback if self._knows_the_task else paragraphs(f"# What the coder was asked\n{self.task}", feedback)
+        self._knows_the_task = True
+        turn = self._run.agent("tester", prompt, blind=blind, apply=False)
         self._apply(turn)
         return turn
 
-    def _apply(self, turn: Turn) -> list[str]:
-        conflicts = self._run.apply(turn)
-        if turn.patch and not conflicts:
-            self._run.note("", covers=turn.text)
-        return conflicts
+    def _apply(self, turn: Turn) -> None:
+        if not self._run.apply(turn):
+            self._run.claim(turn.text)

@@ -1,0 +1,1 @@
+"""What green means: one judge for every change, whoever wrote it."""

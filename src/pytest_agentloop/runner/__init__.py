@@ -1,1 +1,0 @@
-"""Runs pytest and other programs in confined child processes."""

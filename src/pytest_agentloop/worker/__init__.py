@@ -1,0 +1,1 @@
+"""What runs inside pytest, in a sandbox. It imports nothing of the supervisor."""
