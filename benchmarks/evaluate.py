@@ -132,9 +132,9 @@ def main():
     elif options.score:
         results = [result for task in chosen for result in audit.score(task, options.keep / task.name)]
         print(*table(results, COLUMNS | AUDITED), sep="\n")
-    elif not check(chosen):
-        return 1
-    elif not options.check_only:
+    elif options.check_only:
+        return 0 if check(chosen) else 1
+    else:
         runs = [(task, arm) for task in chosen for arm in options.arm or ARMS]
         results = [attempt(task, arm, options.keep / task.name, options.model, flags) for task, arm in runs]
         print(*table(results, COLUMNS), sep="\n")
