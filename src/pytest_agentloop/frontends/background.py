@@ -9,16 +9,15 @@ from ..errors import UsageError
 
 
 def detach(words: list[str], args: dict[str, Any] | None = None) -> str:
-    """Takes the words of an `agentloop` command, and a workflow's arguments. It returns the run's id once it has started."""
+    """Takes the words of an `agentloop` command, and a workflow's arguments. Returns the id of the started run."""
     command = [sys.executable, "-P", "-m", "pytest_agentloop.frontends.background"]
     pipe = subprocess.PIPE
     process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, start_new_session=True)
     assert process.stdin
     assert process.stdout
     with process.stdin, process.stdout:
-        process.stdin.write(
-            json.dumps([words, args or {}]).encode() + b"\n"
-        )  # A spec may be too long for a command line.
+        # A spec may be too long for a command line.
+        process.stdin.write(json.dumps([words, args or {}]).encode() + b"\n")
         process.stdin.flush()
         output = process.stdout.read().decode(errors="replace").strip()
     try:

@@ -19,6 +19,8 @@ from ..text import count
 
 Arguments = argparse.Namespace
 
+_EXCUSES = ("allow-test-changes", "allow-existing-failures", "waive")
+
 
 def main(argv: list[str] | None = None) -> int:
     arguments = parse(sys.argv[1:] if argv is None else argv)
@@ -40,7 +42,7 @@ def main(argv: list[str] | None = None) -> int:
 
 def parse(words: list[str]) -> Arguments:
     """What follows `--` is for pytest, if the verb starts a run."""
-    end = words.index("--") if "--" in words and words[0] in ("run", "verify") else len(words)
+    end = words.index("--") if "--" in words and words[0] in ("run", "verify", "stop-hook") else len(words)
     arguments = parser().parse_args(words[:end])
     arguments.words, arguments.pytest_args = words, words[end + 1 :]
     return arguments
@@ -80,10 +82,11 @@ def parser() -> argparse.ArgumentParser:
     options.declare(run.add_argument, options.STARTING, "--", options.PREFIX)
     text = "Judge the working tree against a base, with no model. Arguments after -- go to pytest."
     verify = verb("verify", _lazy("executing", "verify"), text, "executes")
-    verify.add_argument(
-        "base", nargs="?", metavar="BASE", help="The default is the pull request's base, or the default branch."
-    )
-    options.declare(verify.add_argument, {"require-tests": options.STARTING["require-tests"]}, "--", options.PREFIX)
+    _declare_judging(verify)
+    text = "For a coding assistant's Stop hook: verify its change, and send it back to work if that is refuted."
+    hook = verb("stop-hook", _lazy("stop_hook", "run"), text)
+    _declare_judging(hook)
+    options.declare(hook.add_argument, {name: options.OVERRIDES[name] for name in _EXCUSES}, "--", options.PREFIX)
     verb("workflows", _lazy("executing", "workflows"), "List the workflows that can be run.", "json")
     harness = verb(
         "harness", _lazy("executing", "harness"), "List a harness's agents, run one, or run the sprint.", "executes"
@@ -103,6 +106,12 @@ def parser() -> argparse.ArgumentParser:
     verb("cancel", _lazy("executing", "cancel"), "End a run. It delivers nothing.", "run")
     verb("mcp", _lazy("mcp_server", "run"), "Serve the workflow tools over MCP, on stdio.")
     return top
+
+
+def _declare_judging(sub: argparse.ArgumentParser) -> None:
+    text = "The default is the pull request's base, or the default branch."
+    sub.add_argument("base", nargs="?", metavar="BASE", help=text)
+    options.declare(sub.add_argument, {"require-tests": options.STARTING["require-tests"]}, "--", options.PREFIX)
 
 
 def _lazy(module: str, function: str) -> Callable[[Arguments], int]:

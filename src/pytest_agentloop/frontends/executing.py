@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import folders, options
 from ..errors import UsageError
+from ..reports.summary import Summary
 from ..reports.terminal import Terminal
 from ..service import catalog, control, runs
 from ..service.request import Host
@@ -23,16 +24,20 @@ _PLUGINS_THAT_WE_READ = ("agentloop", "pytest_cov", "xdist")
 
 
 def run(arguments: Arguments) -> int:
-    return _start(arguments, arguments.name, getattr(arguments, "args", {}))
+    return _execute(arguments, arguments.name, getattr(arguments, "args", {}))
 
 
 def verify(arguments: Arguments) -> int:
-    return _start(arguments, "verify", {"base": arguments.base} if arguments.base else {})
+    return _execute(arguments, "verify", {"base": arguments.base} if arguments.base else {})
 
 
-def _start(arguments: Arguments, name: str, args: dict[str, Any]) -> int:
+def _execute(arguments: Arguments, name: str, args: dict[str, Any]) -> int:
     if arguments.background:
         return _in_background(arguments)
+    return hosting.code(start(arguments, name, args))
+
+
+def start(arguments: Arguments, name: str, args: dict[str, Any]) -> Summary:
     from . import session
 
     config = _pytest_config(arguments.pytest_args, trusted=name != "verify")
@@ -40,7 +45,7 @@ def _start(arguments: Arguments, name: str, args: dict[str, Any]) -> int:
     args = hosting.workflow_arguments(options.given(arguments, options.STARTING), home) | args
     request = session.request(config, name, args, options.given(arguments, options.OVERRIDES))
     with _host(config.hook, home, arguments) as host:
-        return hosting.code(control.start(request, host))
+        return control.start(request, host)
 
 
 def resume(arguments: Arguments) -> int:
@@ -101,7 +106,7 @@ def harness(arguments: Arguments) -> int:
     if arguments.agent:
         found.require(arguments.agent)
     if arguments.agent or arguments.all:
-        return _start(arguments, "harness", {"agent": arguments.agent or ""})
+        return _execute(arguments, "harness", {"agent": arguments.agent or ""})
     rows = [f"  {name:<14} {agent.role}" for name, agent in found.agents.items()]
     start = (
         f"Run one with `agentloop harness {found.workflow.sequence[0]}`, or the sprint with `agentloop harness --all`."
@@ -124,7 +129,7 @@ def _in_background(arguments: Arguments) -> int:
 def _pytest_config(args: list[str], *, trusted: bool) -> Any:
     """pytest as it would start here, with its settings and plugins loaded but no conftest.
 
-    Files that are not `trusted` could name their own code as a plugin, so then only the plugins that we read are loaded.
+    Files that are not `trusted` could name their own code as a plugin, so then only the plugins we read are loaded.
     """
     import pytest
 

@@ -93,7 +93,7 @@ async def workflow_pause(run_id: str | None = None) -> Summary:
 async def workflow_resume(
     context: Context, run_id: str | None = None, options: dict[str, Any] | None = None, wait: bool = False
 ) -> Summary:
-    """Continue a paused, interrupted or failed run, with other limits if `options` say so. It does not answer a gate."""
+    """Continue a paused, interrupted or failed run. `options` can change its limits. It does not answer a gate."""
     folder = await _call(_find, run_id)
     if (await _call(runs.status, folder)).status != "passed":
         await _call(background.detach, ["resume", folder.name, *_flags(options, _ANSWER_NO_GATE)])
