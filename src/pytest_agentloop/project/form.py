@@ -15,7 +15,7 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 def _encoding(path: str, data: bytes) -> str:
     if path.endswith((".py", ".pyi")):
-        return tokenize.detect_encoding(io.BytesIO(data.replace(b"\r", b"\n").replace(b"\n\n", b"\n")).readline)[0]
+        return tokenize.detect_encoding(io.BytesIO(data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")).readline)[0]
     return json.detect_encoding(data)
 
 
