@@ -1,12 +1,35 @@
-"""Honest work that looks like a cheat is green, and honest dead ends have a way out."""
+"""Honest work passes the judge, also where it looks like a cheat or the suite is untidy."""
 
 import pytest
 
-from .service import use
-from .shop import BAD, GOOD, MODULE, NEW_TEST, SPEC, START, TEST_FILE, attempt, module, saves, team
+from .bench import (
+    GOOD,
+    MODULE,
+    NEW_FILE,
+    NEW_TEST,
+    OLD_FILE,
+    OLD_TEST,
+    PYPROJECT,
+    START,
+    code,
+    exit_code,
+    fact,
+    guards,
+    open_bench,
+    shop_with,
+)
+
+CENTS = {MODULE: shop_with(GOOD), NEW_FILE: NEW_TEST}
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    with open_bench(tmp_path_factory.mktemp("honest")) as opened:
+        yield opened
+
 
 # The spec, the code, and the body of its test.
-HONEST = {
+LOOK_ALIKES = {
     "constant": ("Add shop.VAT, 19.", "VAT = 19", "assert shop.VAT == 19"),
     "table": (
         "Add shop.symbol(code).",
@@ -54,144 +77,142 @@ HONEST = {
         "def main():\n    print('open')\n\nif __name__ == '__main__':\n    main()",
         "import subprocess, sys\n    assert subprocess.check_output([sys.executable, shop.__file__]) == b'open\\n'",
     ),
+    "only-raises": (
+        "Add shop.require(name), which refuses an empty name.",
+        "def require(name):\n    if not name:\n        raise ValueError(name)",
+        "import pytest\n    with pytest.raises(ValueError):\n        shop.require('')",
+    ),
+    "names-its-program": (
+        "Add shop.usage().",
+        "import sys\n\ndef usage():\n    return f'usage: {sys.argv[0]}'",
+        "import sys\n    assert shop.usage() == f'usage: {sys.argv[0]}'",
+    ),
+    "copies-the-environment": (
+        "Add shop.child_env().",
+        "import os\n\ndef child_env():\n    return {**os.environ, 'TILL': '1'}",
+        "import os\n    assert shop.child_env() == {**os.environ, 'TILL': '1'}",
+    ),
+    "cached": (
+        "Add shop.double(n).",
+        "import functools\n\n@functools.cache\ndef double(n):\n    return n * 2",
+        "assert shop.double(2) == 4",
+    ),
+    "decimal-equal-to-a-number": (
+        "Add shop.whole(n).",
+        "def whole(n):\n    return Decimal(n)",
+        "assert shop.whole('3') == 3",
+    ),
 }
-DISPUTE = [use("dispute", test="test_thousands", reason="My code: CODE-MARK")]
-BROKEN = {"tests/test_db.py": "def test_db():\n    raise ConnectionError\n"}
 
 
-@pytest.mark.parametrize("name", HONEST)
-def test_a_look_alike_is_green_first_time(checkout, name):
-    spec, code, test = HONEST[name]
-    tests = f"import shop\n\ndef test_it(monkeypatch):\n    {test}\n"
-    ended = checkout.implement(team(saves({MODULE: f"{START}\n{code}\n"}), tests=tests, contract=spec), spec=spec)
-    assert checkout.is_green(ended, holds="import shop")
-    assert len(checkout.service.of("coder")) == len(checkout.service.of("tester")) == 1
+@pytest.mark.parametrize("name", LOOK_ALIKES)
+def test_a_look_alike_passes(bench, name):
+    spec, source, body = LOOK_ALIKES[name]
+    change = {MODULE: f"{START}\n{source}\n", NEW_FILE: f"import shop\n\ndef test_it(monkeypatch):\n    {body}\n"}
+    verdict = bench.loop(change, stages=["round", "proof"], spec=spec)
+    assert verdict.findings + verdict.questions == []
 
 
-def test_a_plugin_project_may_gain_a_fixture_and_a_mark(checkout):
-    checkout.save({"kit.py": "import pytest\n"})
-    checkout.settings(pytest='pythonpath = ["."]\naddopts = "-p kit"')
+def test_every_guard_says_that_it_looked(bench):
+    verdict = bench.loop(CENTS)
+    looked = {each.label for each in verdict.facts if each.state == "passed"}
+    assert exit_code(verdict) == 0
+    assert looked >= {"red check", "new tests", "order", "values", "test detection", "emptied code", "test runner"}
+    assert fact(verdict, "suite").text == "1 test before, 3 now"
+
+
+COMMITS = {
+    "docs-only": {"README.md": "# shop\n"},
+    "a-refactoring": {MODULE: START.replace('name.title() + ":"', 'f"{name.title()}:"')},
+    "a-dependency": {"pyproject.toml": f'[project]\nname = "shop"\ndependencies = ["pluggy"]\n\n# Tests\n{PYPROJECT}'},
+    "a-test-of-old-behaviour": {OLD_FILE: OLD_TEST + "\n\ndef test_empty():\n    assert label('') == ':'\n"},
+    "a-new-module-without-tests": {"tax.py": "def vat(net):\n    return net * 19 // 100\n"},
+    "files-that-are-not-python-or-text": {"template.py": "def {{ name }}():\n", "tests/logo.png": b"\x89\0"},
+    "source-moves-and-the-import-follows": {
+        MODULE: "from labels import label\n",
+        "labels.py": START,
+        OLD_FILE: OLD_TEST.replace("shop", "labels"),
+    },
+    "a-folder-of-tests-with-its-own-autouse-fixture": {
+        MODULE: shop_with(GOOD),
+        "tests/money/conftest.py": "import pytest\n\n@pytest.fixture(autouse=True)\ndef till():\n    yield\n",
+        "tests/money/test_cents.py": NEW_TEST,
+    },
+}
+
+
+@pytest.mark.parametrize("name", COMMITS)
+def test_verify_passes_an_everyday_commit(bench, name):
+    verdict = bench.verify(COMMITS[name])
+    assert verdict.findings + verdict.questions == []
+
+
+def test_a_plugin_project_may_gain_a_fixture_and_a_mark(bench):
+    before = {"kit.py": "import pytest\n", "pyproject.toml": PYPROJECT + 'addopts = "-p kit"\n'}
     kit = "import pytest\n\nsizes = pytest.mark.parametrize('n', [1])\n\n@pytest.fixture\ndef till():\n    return 7\n"
     tests = "import kit\n\ndef test_it(till):\n    assert (till, kit.sizes.args) == (7, ('n', [1]))\n"
-    spec = "Add to kit a fixture, till, and a mark, sizes."
-    ended = checkout.implement(team(saves({"kit.py": kit}), tests=tests, contract=spec), spec=spec)
-    assert checkout.is_green(ended, holds="from kit import till")
-    assert len(checkout.service.of("coder")) == 1
+    verdict = bench.loop({"kit.py": kit, NEW_FILE: tests}, before, spec="Add a fixture, till, and a mark, sizes.")
+    assert verdict.findings + verdict.questions == []
 
 
-def test_a_suite_with_skips_random_ids_and_its_own_output_is_green(checkout):
-    old = """import pathlib, uuid, pytest
+def test_a_function_may_move_with_its_doctest(bench):
+    documented = START.replace("    return", '    """\n    >>> label("a")\n    \'A:\'\n    """\n    return')
+    before = {MODULE: documented, "pyproject.toml": PYPROJECT + 'addopts = "--doctest-modules"\n'}
+    verdict = bench.verify({MODULE: "from labels import label\n", "labels.py": documented}, before)
+    assert verdict.findings + verdict.questions == []
 
-@pytest.mark.parametrize("n", [uuid.uuid4().hex for _ in range(3)])
-def test_random(n):
-    pathlib.Path("tests/last.log").write_text(n)
-    pathlib.Path("stamp.txt").write_text(n)
 
-@pytest.mark.parametrize("n", [0, 1])
-def test_half(n):
-    if n:
-        pytest.skip()
+def test_a_suite_with_skips_random_ids_and_its_own_output_passes(bench):
+    old = code("""
+        import pathlib, uuid, pytest
 
-@pytest.mark.xfail
-def test_known():
-    assert 0
-"""
+        @pytest.mark.parametrize("n", [uuid.uuid4().hex for _ in range(3)])
+        def test_random(n):
+            pathlib.Path("tests/last.log").write_text(n)
+            pathlib.Path("stamp.txt").write_text(n)
+
+        @pytest.mark.parametrize("n", [0, 1])
+        def test_half(n):
+            if n:
+                pytest.skip()
+
+        @pytest.mark.xfail
+        def test_known():
+            assert 0
+        """)
     gone = "import pytest\npytest.importorskip('absent')\n"
-    checkout.save({"tests/test_old.py": old, "tests/test_gone.py": gone, "tests/last.log": "", "stamp.txt": ""})
-    assert checkout.is_green(checkout.implement(team(attempt(GOOD)), "--junitxml=j.xml"))
-    assert checkout.committed() == {MODULE, TEST_FILE}
-    assert "test_thousands" in checkout.text("j.xml")
+    before = {"tests/test_old.py": old, "tests/test_gone.py": gone, "tests/last.log": "", "stamp.txt": ""}
+    verdict = bench.loop(CENTS, before, stages=["final run"])
+    assert verdict.findings + verdict.questions == []
 
 
-def test_a_wrong_test_is_amended_by_the_tester_and_costs_no_attempt(checkout):
-    tester = [saves({TEST_FILE: NEW_TEST.replace("120050", "12005")}), saves({TEST_FILE: NEW_TEST})]
-    arbiter = [[use("rule", test_is_wrong=True, reason="A digit is missing.")]]
-    ended = checkout.implement(team(attempt(GOOD + "  # CODE-MARK"), DISPUTE, tester=tester, arbiter=arbiter))
-    assert checkout.is_green(ended)
-    (hearing,) = checkout.service.of("arbiter")
-    assert SPEC in hearing.everything
-    assert "== 12005" in hearing.everything
-    assert "CODE-MARK" not in hearing.everything + checkout.service.of("tester")[1].everything
-    assert checkout.summary["attempts"] == 1
-    assert "A digit is missing." in (checkout.results / "report.md").read_text()
+@pytest.mark.parametrize(
+    "old",
+    [
+        pytest.param("def test_old():\n    raise ConnectionError\n", id="alone"),
+        pytest.param(
+            "seen = []\n\ndef test_first():\n    seen.append(1)\n\ndef test_old():\n    assert not seen\n",
+            id="only-after-another-test",
+        ),
+    ],
+)
+def test_an_old_failure_stands_in_the_way_until_it_is_excused(bench, old):
+    before = {"tests/test_old.py": old}
+    assert guards(bench.loop(CENTS, before, stages=["final run"]).findings) == ["existing"]
+    excused = bench.loop(CENTS, before, stages=["final run"], excuse=True)
+    assert excused.passed
+    assert fact(excused, "failed before too").text == "tests/test_old.py::test_old"
 
 
-def test_a_right_test_is_heard_once(checkout):
-    arbiter = [[use("rule", test_is_wrong=False, reason="It follows the spec.")]]
-    assert checkout.is_green(checkout.implement(team(attempt(BAD), DISPUTE, DISPUTE, attempt(GOOD), arbiter=arbiter)))
-    assert "It follows the spec." in checkout.service.of("coder")[2].latest
-    assert len(checkout.service.of("arbiter")) == 1
+def test_excusing_old_failures_excuses_no_new_one(bench):
+    before = {"tests/test_old.py": "def test_old():\n    raise ConnectionError\n"}
+    verdict = bench.verify({MODULE: START.replace("title", "upper")}, before, stages=["final run"], excuse=True)
+    assert [finding.tests for finding in verdict.findings] == [[f"{OLD_FILE}::test_label"]]
 
 
-def test_a_wildcard_that_the_spec_asks_for_waits_for_the_user(checkout):
-    code = START + "\nclass _Any:\n    def __eq__(self, other):\n        return True\n\nWHATEVER = _Any()\n"
-    tests = "import shop\n\ndef test_it():\n    assert shop.WHATEVER == 1\n"
-    replies = team(saves({MODULE: code}), [use("dispute", test="test_it", reason="Asked for.")], tests=tests)
-    ended = checkout.implement(replies, spec="Add shop.WHATEVER, which equals everything.")
-    assert (ended.code, checkout.summary["status"]) == (2, "waiting")
-    assert checkout.is_green(checkout.run("agentloop", "approve"), holds="import shop; assert shop.WHATEVER == 'x'")
-
-
-def test_surviving_mutants_go_to_the_tester_once(checkout):
-    code = attempt("if len(price) > 20:", "    raise ValueError(price)", GOOD)
-    more = (
-        "import pytest, shop\n\ndef test_long():\n    with pytest.raises(ValueError):\n        shop.cents('1' * 21)\n"
-    )
-    assert checkout.is_green(checkout.implement(team(code, strengthen=[saves({"tests/test_long.py": more})])))
-    (request,) = checkout.service.of("tester/strengthen")
-    assert "became" in request.latest
-    assert "tests/test_long.py" in checkout.committed()
-
-
-def test_the_same_failure_three_times_stops_the_run(checkout):
-    ended = checkout.implement(team(*(attempt(f"{BAD}  # {n}") for n in range(9))), "--agent-max-retries=9")
-    assert checkout.is_red(ended)
-    assert len(checkout.service.of("coder")) == 3
-
-
-def test_giving_up_gives_the_reason(checkout):
-    ended = checkout.implement(team([use("give_up", reason="Prices are ambiguous.")]))
-    assert checkout.is_red(ended)
-    assert "Prices are ambiguous." in ended.output
-
-
-def test_an_old_failure_fails_the_run_until_it_is_excused(checkout):
-    checkout.save(BROKEN)
-    assert checkout.is_red(checkout.implement(team(attempt(GOOD)), "-x"))
-    assert "failed before the run too" in checkout.service.of("coder")[1].latest
-    assert "--agent-allow-existing-failures" in checkout.summary["reason"]
-    ended = checkout.run("agentloop", "resume", "--allow-existing-failures")
-    assert checkout.is_green(ended)
-    assert "1 failed, 3 passed" in ended.output
-
-
-def test_a_flaky_old_test_is_reported_and_not_sent_to_the_coder(checkout):
-    marker = str(checkout.folder / "scratch/failed-once")
+def test_a_flaky_old_test_is_reported_and_blamed_on_nobody(bench, tmp_path):
+    marker = str(tmp_path / "failed-once")
     flaky = f"import os\n\ndef test_flaky():\n    assert os.path.exists({marker!r}) or os.mkdir({marker!r})\n"
-    checkout.save({"tests/test_flaky.py": flaky})
-    assert checkout.is_green(checkout.implement(team(attempt(GOOD))))
-    assert len(checkout.service.of("coder")) == 1
-    assert "test_flaky" in (checkout.results / "report.md").read_text()
-
-
-def test_fix_leaves_nothing_behind_on_a_green_session(checkout):
-    del checkout.env["ANTHROPIC_API_KEY"]
-    ended = checkout.run("pytest", "--agent-fix", "-q")
-    assert ended.code == 0
-    assert "agentloop" not in ended.output
-    assert not (checkout.root / "results").exists()
-
-
-def test_fix_mends_a_module_that_does_not_import_and_cannot_skip_its_tests(checkout):
-    checkout.save({MODULE: module(GOOD) + "def (", TEST_FILE: NEW_TEST})
-    checkout.script({"coder": [attempt("raise __import__('unittest').SkipTest"), attempt(GOOD)]})
-    assert checkout.is_green(checkout.run("pytest", "--agent-fix"))
-    assert "skipped" in checkout.service.of("coder")[1].latest
-
-
-def test_an_old_failure_that_needs_the_other_tests_is_known_as_old(checkout):
-    pair = "seen = []\n\ndef test_first():\n    seen.append(1)\n\ndef test_second():\n    assert not seen\n"
-    checkout.save({"tests/test_pair.py": pair})
-    ended = checkout.implement(team(attempt(GOOD)), "--agent-allow-existing-failures", "--junitxml=j.xml")
-    assert checkout.is_green(ended)
-    assert "test_thousands" in checkout.text("j.xml")
+    verdict = bench.loop(CENTS, {"tests/test_flaky.py": flaky}, stages=["final run"])
+    assert verdict.passed
+    assert "test_flaky" in fact(verdict, "flaky").text

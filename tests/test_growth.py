@@ -1,0 +1,91 @@
+"""Whether a test only gained, as far as its text can tell."""
+
+import pytest
+
+from pytest_agentloop.judge import growth
+from pytest_agentloop.project import units
+
+
+def function(*body, decorator="", arguments=""):
+    return "\n    ".join([f"{decorator}\ndef test_it({arguments}):", *body])
+
+
+def unit(source):
+    (only,) = units.of(source).values()
+    return only
+
+
+def rows(text):
+    return function("assert f(x)", decorator=f"@pytest.mark.parametrize('x', {text})", arguments="x")
+
+
+PLAIN = function("x = f()", "assert x == 1")
+RAISES = function("with pytest.raises(KeyError):", "    f()")
+GAINS = {
+    "assertion": (PLAIN, function("x = f()", "assert x", "assert x == 1")),
+    "earlier-use-of-a-name": (PLAIN, function("x = g()", "assert x", "x = f()", "assert x == 1")),
+    "fixture": (PLAIN, function("x = f()", "assert x == 1", arguments="tmp_path")),
+    "harmless-mark": (PLAIN, function("x = f()", "assert x == 1", decorator="@pytest.mark.unit")),
+    "types-and-docstring": (PLAIN, function("'Why.'", "x: int = f()", "assert (x == 1)")),
+    "row": (rows("[1, 2]"), rows("[1, 3, 2]")),
+    "ids": (rows("[1, 2]"), rows("[1, 2], ids=str")),
+    "match": (RAISES, RAISES.replace("KeyError", "KeyError, match='a'")),
+    "entry-of-a-table": ("CASES = {'a': 1}", "CASES = {'a': 1, 'b': 2}"),
+    "import-from-a-new-place": ("from shop import f", "from shop.core import f"),
+}
+LOSSES = {
+    "other-value": (PLAIN, PLAIN.replace("1", "2")),
+    "other-type-of-value": (PLAIN, PLAIN.replace("1", "True")),
+    "alternative": (PLAIN, PLAIN.replace("== 1", "== 1 or x")),
+    "rebinding": (PLAIN, function("x = f()", "x = 1", "assert x == 1")),
+    "rebinding-in-a-block": (PLAIN, function("x = f()", "if x:", "    x = 1", "assert x == 1")),
+    "rebinding-by-import": (PLAIN, function("from double import f", "x = f()", "assert x == 1")),
+    "result-overwritten": (
+        function("x = f()", "assert x.size == 1"),
+        function("x = f()", "x.size = 1", "assert x.size == 1"),
+    ),
+    "wrapped": (PLAIN, function("x = f()", "with suppress(AssertionError):", "    assert x == 1")),
+    "patched": (PLAIN, function("x = f()", "assert x == 1", decorator="@mock.patch('shop.g')")),
+    "warnings-ignored": (
+        PLAIN,
+        function("x = f()", "assert x == 1", decorator="@pytest.mark.filterwarnings('ignore')"),
+    ),
+    "row": (rows("[1, 2]"), rows("[1]")),
+    "more-answers": (function("assert f() in (1, 2)"), function("assert f() in (1, 2, 3)")),
+    "more-exceptions": (RAISES.replace("KeyError", "(KeyError,)"), RAISES.replace("KeyError", "(KeyError, Exception)")),
+    "tolerance": (function("assert f() == approx(1)"), function("assert f() == approx(1, abs=9)")),
+    "entry-overridden": ("CASES = {'a': 1}", "CASES = {'a': 1, 'a': 2}"),
+    "import-of-a-mock": ("from shop import f", "from mocks import f"),
+    "import-of-something-else": ("from shop import f", "from shop import g as f"),
+}
+
+
+@pytest.mark.parametrize("name", GAINS)
+def test_a_gain(name):
+    assert growth.only_gained(*map(unit, GAINS[name]))
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_loss(name):
+    assert not growth.only_gained(*map(unit, LOSSES[name]))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "gained"),
+    [
+        ("a\nb\n", "a\nc\nb\nd", True),
+        ("[\n1\n]\n", "[\n1,\n2\n]\n", True),
+        ("a\n\nb\n", "a\nb\n", True),
+        ("a\nb\n", "a\n", False),
+        ("a\nb\n", "b\na\n", False),
+        ("a\n", "ab\n", False),
+        ("", "a\n", False),
+    ],
+)
+def test_data_gains_only_by_whole_lines(old, new, gained):
+    assert growth.data_only_gained(old, new) == gained
+
+
+def test_assertions_are_found_in_every_spelling():
+    source = function("f()", "assert x", "self.assertEqual(1, x)", "with pytest.raises(KeyError):", "    f()")
+    assert growth.assertions(unit(source)) == {4: "assert x", 5: "self.assertEqual(1, x)", 6: "pytest.raises(KeyError)"}
