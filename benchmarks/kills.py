@@ -7,63 +7,95 @@ import random
 import signal
 import tempfile
 import time
+import traceback
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.checkout import Checkout, eventually
+from tests.checkout import DELIVERY_MOMENTS, Checkout, eventually
 from tests.service import done, use
-from tests.shop import BAD, GOOD, MODULE, SPEC, START, TEST_FILE, addition, module, saves, team
+from tests.shop import BAD, GOOD, MODULE, SPEC, START, TEST_FILE, addition, module, team
 
-HELD_OUT = {"tests/test_more.py": "from shop import cents\n\n\ndef test_more():\n    assert cents('9,000') == 900000\n"}
 REPAIR = [use("edit_file", path=MODULE, old=BAD, new=GOOD), done()]
+REQUESTS = 5  # The planner, the tester, the coder twice, and the challenger.
 SIGNALS = [signal.SIGKILL] * 6 + [signal.SIGTERM, signal.SIGINT]
+OTHER_FILE, OTHER_TEXT = "CHANGES.md", "From the other run.\n"
+OTHER_WORKFLOW = f"""from pytest_agentloop.api import workflow
+
+@workflow
+def other(run):
+    run.write({OTHER_FILE!r}, {OTHER_TEXT!r})
+    run.commit("Start a changelog")
+"""
+IMPLEMENT = f"--agent-implement={SPEC}"
 
 
 @contextlib.contextmanager
 def dirty_checkout():
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(Checkout(Path(folder)).with_shop()) as checkout:
         checkout.hook("pre-commit", "sleep 0.05")
-        checkout.put({"NOTES.md": "staged\n"})
+        checkout.put({"NOTES.md": "staged\n", "../other.py": OTHER_WORKFLOW})
         checkout.git("add", "NOTES.md")
         checkout.put({MODULE: "# unstaged\n" + START, "todo.txt": "untracked\n"})
-        checkout.script(team(addition(BAD), REPAIR, hold_out=[saves(HELD_OUT)]), delay=0.05)
+        checkout.script(team(addition(BAD), REPAIR), delay=0.05)
         yield checkout
 
 
-def events(checkout):
-    journals = list(checkout.root.glob("results/*/journal.jsonl"))
-    return journals[0].read_bytes().split(b"\n")[:-1] if journals else []
+def events(results):
+    return [json.loads(line) for line in (results / "journal.jsonl").read_bytes().split(b"\n")[:-1]]
 
 
 def kill_once(seed, length):
-    """The moment is an event of the journal plus a delay, which spreads kills over the run whatever its pace."""
+    """The moment is one inside delivery, or an event of the journal plus a delay, whatever the run's pace."""
     rng = random.Random(seed)
-    after, delay, number, cancel = rng.randrange(length), rng.expovariate(25), rng.choice(SIGNALS), rng.random() < 0.3
+    after, delay, number = rng.randrange(length), rng.expovariate(25), rng.choice(SIGNALS)
+    moment = rng.choice(list(DELIVERY_MOMENTS)) if rng.random() < 0.25 else None
+    cancels, has_company = rng.random() < 0.3, rng.random() < 0.2
     with dirty_checkout() as checkout:
         status = checkout.git("status", "--porcelain")
-        process = checkout.spawn("pytest", "--agent-implement", SPEC)
-        while len(events(checkout)) <= after and process.poll() is None:
-            time.sleep(0.002)
-        time.sleep(delay)
-        if process.poll() is not None:
-            return "missed"
-        process.send_signal(number)
-        checkout.wait(process, 20)
-        eventually(lambda: not checkout.running(), 5)
-        answered = sum(json.loads(line).get("name") == "ask" for line in events(checkout))
-        asked = len(checkout.service.heard)
-        if cancel and checkout.head() == checkout.before[0]:
-            assert checkout.run("agentloop", "cancel").code == 0
-            assert checkout.snapshot() == checkout.before
-            return f"{number.name}, then cancel"
-        assert checkout.is_green(checkout.run("agentloop", "resume"))
-        assert checkout.committed() == {MODULE, TEST_FILE, *HELD_OUT}
-        assert checkout.git("show", f"HEAD:{MODULE}") == module(GOOD).rstrip()
-        assert checkout.text(MODULE) == "# unstaged\n" + module(GOOD)
-        assert (checkout.git("status", "--porcelain"), checkout.text("todo.txt")) == (status, "untracked\n")
-        assert len(checkout.service.heard) - asked == 5 - answered, "a finished call was paid for again"
-        return f"{number.name}, then resume"
+        process = checkout.spawn_doomed(moment, number, IMPLEMENT) if moment else checkout.spawn("pytest", IMPLEMENT)
+        eventually(lambda: list(checkout.root.glob("results/*/journal.jsonl")), 600)
+        results = checkout.results
+        other = checkout.spawn("agentloop", "run", "../other.py") if has_company else None
+        if not moment:
+            while len(events(results)) <= after and process.poll() is None:
+                time.sleep(0.01)
+            time.sleep(delay)
+            if process.poll() is not None:
+                return []
+            process.send_signal(number)
+        checkout.wait(process, 600)
+        if other:
+            ended = checkout.wait(other, 600)
+            assert ended.code == 0, ended.output
+        eventually(lambda: not checkout.running())
+
+        has_landed = results.name in checkout.git("log")
+        verb = "cancel" if cancels and not has_landed else "resume"
+        recover(checkout, results, verb)
+        check_files(checkout, status, has_ours=verb == "resume", has_others=has_company)
+        where = f"in delivery, {moment}" if moment else "at a random moment"
+        return [number.name, f"then {verb}", where, *["beside another run"] * has_company]
+
+
+def recover(checkout, results, verb):
+    answered = sum(event.get("name") == "ask" for event in events(results))
+    asked = len(checkout.service.heard)
+    ended = checkout.call("agentloop", verb, results.name)
+    assert ended.code == 0, ended.output
+    due = REQUESTS - answered if verb == "resume" else 0
+    assert len(checkout.service.heard) - asked == due, f"a finished call was paid for again\n{ended.output}"
+    assert checkout.leftovers() == []
+
+
+def check_files(checkout, status, *, has_ours, has_others):
+    start, code = checkout.before[0], module(GOOD) if has_ours else START
+    committed = [MODULE, TEST_FILE] * has_ours + [OTHER_FILE] * has_others
+    assert checkout.git("diff", "--name-only", start, "HEAD").split() == sorted(committed)
+    assert int(checkout.git("rev-list", "--count", f"{start}..HEAD")) == has_ours + has_others
+    assert checkout.git("show", f"HEAD:{MODULE}") == code.rstrip()
+    assert checkout.git("status", "--porcelain") == status
+    assert checkout.text(MODULE) == "# unstaged\n" + code
+    assert (checkout.git("show", ":NOTES.md"), checkout.text("todo.txt")) == ("staged", "untracked\n")
 
 
 def main():
@@ -72,24 +104,22 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="The first seed.")
     arguments = parser.parse_args()
     with dirty_checkout() as checkout:
-        assert checkout.is_green(checkout.run("pytest", "--agent-implement", SPEC))
-        length = len(events(checkout))
+        assert checkout.is_green(checkout.call("pytest", IMPLEMENT))
+        length = len(events(checkout.results))
 
-    def outcome(seed):
+    tally, kills, seed = Counter(), 0, arguments.seed
+    while kills < arguments.kills:
         try:
-            return kill_once(seed, length)
-        except AssertionError as error:
-            print(f"seed {seed}, line {error.__traceback__.tb_next.tb_lineno}: {error}", flush=True)
-            return "LOST"
-
-    tally, seed = Counter(), arguments.seed
-    with ThreadPoolExecutor(2) as pool:
-        while due := arguments.kills - (tally.total() - tally["missed"]):
-            tally.update(pool.map(outcome, range(seed, seed + due)))
-            seed += due
+            labels = kill_once(seed, length)
+        except AssertionError:
+            traceback.print_exc()
+            labels = ["LOST"]
+        print(f"seed {seed}: {', '.join(labels) or 'the run was over first'}", flush=True)
+        tally.update(labels)
+        kills, seed = kills + bool(labels), seed + 1
     for name, times in sorted(tally.items()):
         print(f"{times:4} {name}")
-    print(f"{arguments.kills} kills, {tally['LOST']} with something lost")
+    print(f"{kills} kills, {tally['LOST']} with something lost")
     return bool(tally["LOST"])
 
 

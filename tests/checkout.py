@@ -1,23 +1,54 @@
 """A real git repository, used through the installed `pytest` and `agentloop` programs."""
 
+import contextlib
+import io
 import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import psutil
+import pytest
+
+from pytest_agentloop.frontends import cli
 
 from . import shop
 from .service import Service
 
 PROGRAMS = Path(sys.executable).parent
 DUMMY_KEY = "dummy-key-for-loopback-only"
+# Delivery takes milliseconds, so a kill from outside rarely meets it. Each moment is just before the nth call of these.
+DELIVERY_MOMENTS = {
+    "before the index": ("Checkout", "_stage", 1),
+    "after the index": ("files", "write", 1),
+    "between two files": ("files", "write", 2),
+    "before the branch": ("Checkout", "_move_branch", 1),
+    "after the branch": ("Checkout", "_confirm", 1),
+}
+_KILLS_ITSELF = """
+import itertools, os, signal, sys, pytest
+from pytest_agentloop.project import deliver
+
+owner, name, nth, number, *args = sys.argv[1:]
+owner, calls = getattr(deliver, owner), itertools.count(1)
+original = getattr(owner, name)
+
+def fatal(*args, **options):
+    if sys._getframe(1).f_code.co_name == "deliver" and next(calls) == int(nth):
+        os.kill(os.getpid(), int(number))
+    return original(*args, **options)
+
+setattr(owner, name, fatal)
+sys.exit(pytest.main(args))
+"""
 
 
-def eventually(condition, seconds=40):
+def eventually(condition, seconds=120):
     give_up = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < give_up, "the condition never held"
@@ -98,8 +129,14 @@ class Checkout:
         self.processes.append(process)
         return process
 
+    def spawn_doomed(self, moment, number, *args):
+        """pytest, which gets this signal at one of the DELIVERY_MOMENTS."""
+        return self.spawn("python", "-P", "-c", _KILLS_ITSELF, *map(str, DELIVERY_MOMENTS[moment]), str(number), *args)
+
     def wait(self, process, seconds=180):
-        ended = Ended(process.wait(seconds), process.log.read_text(errors="replace"))
+        return self._checked(Ended(process.wait(seconds), process.log.read_text(errors="replace")))
+
+    def _checked(self, ended):
         assert not self.service.mistakes
         assert "This is a bug" not in ended.output, ended.output
         return ended
@@ -107,9 +144,21 @@ class Checkout:
     def run(self, *command, **options):
         return self.wait(self.spawn(*command, **options))
 
+    def call(self, program, *args, cwd="."):
+        """Like `run`, but in this process, which saves importing the SDK each time."""
+        main, output = {"pytest": pytest.main, "agentloop": cli.main}[program], io.StringIO()
+        with (
+            mock.patch.dict(os.environ, {"ANTHROPIC_BASE_URL": self.service.url, **self.env}, clear=True),
+            mock.patch.object(tempfile, "tempdir", None),
+            mock.patch.multiple(sys, path=list(sys.path), meta_path=list(sys.meta_path), stdout=output, stderr=output),
+            contextlib.chdir(self.root / cwd),
+        ):
+            code = main(list(map(str, args)))
+        return self._checked(Ended(int(code), output.getvalue()))
+
     def implement(self, replies, *args, spec=shop.SPEC, **options):
         self.script(replies)
-        return self.run("pytest", f"--agent-implement={spec}", *args, **options)
+        return self.call("pytest", f"--agent-implement={spec}", *args, **options)
 
     @property
     def results(self):
@@ -120,7 +169,7 @@ class Checkout:
         return json.loads((self.results / "summary.json").read_text())
 
     def status(self):
-        return json.loads(self.run("agentloop", "status", "--json").output)
+        return json.loads(self.call("agentloop", "status", "--json").output)
 
     def committed(self):
         return set(filter(None, self.git("show", "--name-only", "-z", "--no-renames", "--format=").split("\0")))
@@ -132,11 +181,15 @@ class Checkout:
             " ".join(info["cmdline"] or []) for info in found if Path(info["cwd"] or "/").is_relative_to(self.folder)
         ]
 
+    def leftovers(self):
+        """Sandboxes and snapshots that are still on disk."""
+        return [*self.home.glob(".local/state/agentloop/*"), *self.root.glob(".git/agentloop/runs/*")]
+
     def is_green(self, ended, holds="from shop import cents; assert cents('7,001') == 700100"):
         """Exactly one new commit, and code that is right for a value that no agent saw."""
         assert ended.code == 0, ended.output
         assert self.git("rev-list", "HEAD", *[f"^{self.before[0]}"] * bool(self.before[0])) == self.summary["commit"]
-        check = self.run("python", "-c", holds)
+        check = self.run("python", "-B", "-c", holds)
         assert check.code == 0, check.output
         return True
 

@@ -47,7 +47,4 @@ def addition(*body):
 
 
 def team(*coder, tests=NEW_TEST, contract="shop.cents(price: str) -> int", **others):
-    """`hold_out` and `strengthen` are the tester's side requests."""
-    sides = {"hold_out": "tester/hold-out", "strengthen": "tester/strengthen"}
-    usual = {"planner": [[done(contract)]], "tester": [saves({TEST_FILE: tests})], "coder": list(coder)}
-    return usual | {sides.get(name, name): replies for name, replies in others.items()}
+    return {"planner": [[done(contract)]], "tester": [saves({TEST_FILE: tests})], "coder": list(coder), **others}

@@ -32,7 +32,7 @@ def example(checkout):
 def test_a_sprint_iterates_until_its_score_is_reached(example):
     meddling = saves({MODULE: ""})
     example.script({"writer": [saves(REPORT)], "editor": [meddling, feedback(1, 60), feedback(2, 85)]})
-    assert example.run("agentloop", "harness", "--all").code == 0
+    assert example.call("agentloop", "harness", "--all").code == 0
     assert example.text(MODULE) == START
     assert example.text(CONFIG) == (EXAMPLE / CONFIG).read_text().replace('Sprint": 1', 'Sprint": 2')
     first, second = example.service.of("writer")
@@ -45,17 +45,17 @@ def test_a_sprint_iterates_until_its_score_is_reached(example):
 
 def test_one_agent_at_a_time_a_score_never_overrules_failing_tests(example):
     example.script({"writer": [saves(REPORT | {MODULE: ""})], "editor": [feedback(n, 99) for n in (1, 2, 3)]})
-    assert "agentloop harness editor" in example.run("agentloop", "harness", "writer").output
-    assert "agentloop harness writer" in example.run("agentloop", "harness", "editor").output
+    assert "agentloop harness editor" in example.call("agentloop", "harness", "writer").output
+    assert "agentloop harness writer" in example.call("agentloop", "harness", "editor").output
     assert "test_label" in example.text(".agentloop/progress.md")
-    assert [example.run("agentloop", "harness", "editor").code for _ in range(2)] == [0, 1]
+    assert [example.call("agentloop", "harness", "editor").code for _ in range(2)] == [0, 1]
     assert json.loads(example.text(CONFIG))["currentSprint"] == 1
 
 
 def test_what_exists_is_named(example):
-    assert "It has: writer, editor" in example.run("agentloop", "harness", "poet").output
+    assert "It has: writer, editor" in example.call("agentloop", "harness", "poet").output
     shutil.rmtree(example.root / ".agentloop")
-    assert "agentloop init --harness" in example.run("agentloop", "harness").output
+    assert "agentloop init --harness" in example.call("agentloop", "harness").output
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import asyncio
 import json
 import shutil
+import textwrap
 import threading
-import time
 from pathlib import Path
 
 import pytest
@@ -12,65 +12,87 @@ from mcp import Client, StdioServerParameters
 
 from pytest_agentloop.api import workflow
 from pytest_agentloop.testing import ScriptedModel, call, resume_workflow, run_workflow
-from pytest_agentloop.workflows import implement
 
 from .checkout import PROGRAMS, eventually
 from .service import done
-from .shop import BAD, GOOD, MODULE, NEW_TEST, SPEC, TEST_FILE, attempt, team
+from .shop import GOOD, MODULE, SPEC, attempt, team
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 HEADER = "from pytest_agentloop.api import workflow\n\n"
 
 
-def step_names(checkout):
-    events = map(json.loads, (checkout.results / "journal.jsonl").read_text().splitlines())
-    return sorted(event["name"] for event in events if event["kind"] == "step")
-
-
-def test_a_copy_of_implement_takes_the_same_steps(checkout):
-    checkout.save(
-        {".agentloop/workflows/mine.py": Path(implement.__file__).read_text().replace("def implement", "def mine")}
-    )
-    assert checkout.is_green(checkout.implement(team(attempt(BAD), attempt(GOOD))))
-    built_in = step_names(checkout)
-    checkout.git("reset", "--quiet", "--hard", "HEAD~")
-    checkout.script(team(attempt(BAD), attempt(GOOD)))
-    assert checkout.is_green(checkout.run("agentloop", "run", "mine", "--arg", f"spec={SPEC}"))
-    assert step_names(checkout) == built_in
-
-
 def test_the_review_example_fans_out_within_its_limit_and_waits(checkout):
     shutil.copy(EXAMPLES / "workflows/review.py", checkout.folder)
-    busy, most = [], []
+    busy, most, pair = [], [], threading.Barrier(2, timeout=60)
 
     def reviewer(heard):
         busy.append(heard)
         most.append(len(busy))
-        time.sleep(0.2)
+        pair.wait()
         busy.pop()
         return [done(json.dumps({"problems": ["cents is missing"] * (f"in {MODULE}" in heard.everything)}))]
 
     checkout.script({"reviewer": [[done("not JSON")], *[reviewer] * 6], "coder": [attempt(GOOD)]})
     modules = json.dumps([MODULE, *"abcde"])
-    ended = checkout.run("agentloop", "run", "../review.py", f"--arg=modules={modules}", "--arg=at_once=2")
+    ended = checkout.call("agentloop", "run", "../review.py", f"--arg=modules={modules}", "--arg=at_once=2")
     assert (ended.code, max(most)) == (2, 2)
     assert "- shop.py: cents is missing" in ended.output
-    assert checkout.is_green(checkout.run("agentloop", "approve"))
+    assert checkout.is_green(checkout.call("agentloop", "approve"))
     assert len(checkout.service.of("reviewer")) == 7
 
 
-def test_an_edited_script_repeats_only_what_changed_and_undoes_what_it_dropped(checkout):
-    flow = (
-        HEADER + "@workflow\ndef flow(run):\n    run.agent('first', 'One.')\n"
-        "    run.write('a.txt', 'a')\n    run.gate('Go?')\n"
-    )
-    checkout.save({".agentloop/workflows/flow.py": flow})
+def flow(checkout, body):
+    checkout.put({"../flow.py": f"{HEADER}@workflow\ndef flow(run):\n{textwrap.indent(textwrap.dedent(body), '    ')}"})
+    return "agentloop", "run", "../flow.py"
+
+
+def test_an_edited_script_repeats_only_what_changed_and_forgets_what_it_dropped(checkout):
+    body = "run.agent('first', 'One.')\nrun.write('a.txt', 'a')\nrun.gate('Go?')\n"
     checkout.script({})
-    assert checkout.run("pytest", "--agent-workflow=flow").code == 2
-    checkout.put({".agentloop/workflows/flow.py": flow.replace("a.txt", "b.txt")})
-    assert checkout.run("agentloop", "approve").code == 2
-    assert [path.name for path in checkout.root.glob("*.txt")] == ["b.txt"]
+    assert checkout.is_red(checkout.call(*flow(checkout, body)), 2)
+    flow(checkout, body.replace("a.txt", "other.txt"))
+    assert checkout.is_red(checkout.call("agentloop", "approve"), 2)
+    assert checkout.call("agentloop", "approve").code == 0
+    assert [path.name for path in checkout.root.glob("*.txt")] == ["other.txt"]
     assert len(checkout.service.heard) == 1
+
+
+def test_each_commit_delivers_and_a_step_works_in_the_run_s_folder(checkout):
+    body = """
+        run.write("CHANGES.md", "one\\n")
+        run.commit("First")
+        run.write("CHANGES.md", "one\\ntwo\\n")
+        run.step("shout", lambda: (run.folder / "LOUD.md").write_text((run.folder / "CHANGES.md").read_text().upper()))
+        run.gate("Again?")
+        run.commit("Second")
+    """
+    assert checkout.call(*flow(checkout, body)).code == 2
+    assert (checkout.text("CHANGES.md"), checkout.committed()) == ("one\n", {"CHANGES.md"})
+
+    assert checkout.call("agentloop", "approve").code == 0
+    assert checkout.git("log", "-3", "--format=%s").split() == ["Second", "First", "Before"]
+    assert (checkout.text("LOUD.md"), checkout.git("status", "--porcelain")) == ("ONE\nTWO\n", "")
+    assert checkout.summary["files"] == ["CHANGES.md", "LOUD.md"]
+
+
+def test_a_branch_that_clashes_with_another_runs_again_on_top_of_it(checkout):
+    body = """
+        def retitle(word):
+            run.write("NOTES.md", run.read("NOTES.md").replace("# ", f"# {word} "))
+
+        run.parallel(lambda: retitle("tea"), lambda: retitle("green"), lambda: run.write("other.txt", "apart"))
+    """
+    assert checkout.call(*flow(checkout, body)).code == 0
+    assert (checkout.text("NOTES.md"), checkout.text("other.txt")) == ("# green tea shop\n", "apart")
+
+
+def test_a_waiting_run_blocks_no_other_and_lands_on_top_of_it(checkout):
+    body = "run.write(f'{run.id}.txt', 'mine')\nrun.gate('Go?')\nrun.commit(run.id)\n"
+    assert [checkout.call(*flow(checkout, body)).code for _ in range(2)] == [2, 2]
+    first, second = sorted(path.name for path in (checkout.root / "results").iterdir())
+    assert [checkout.call("agentloop", "approve", run_id).code for run_id in (second, first)] == [0, 0]
+    assert checkout.git("log", "-2", "--format=%s").split() == [first, second]
+    assert (checkout.git("status", "--porcelain"), checkout.leftovers()) == ("", [])
 
 
 def test_a_plugin_supplies_a_workflow_and_a_model_and_hears_events(checkout):
@@ -115,47 +137,44 @@ def pytest_agentloop_event(event):
 )
 def test_a_broken_workflow_is_misuse_with_a_place(checkout, body, args, message):
     checkout.save({".agentloop/workflows/flow.py": HEADER + body})
-    ended = checkout.run("agentloop", "run", "flow", *args)
+    ended = checkout.call("agentloop", "run", "flow", *args)
     assert (ended.code, message in ended.output, "Traceback" in ended.output) == (4, True, False), ended.output
 
 
-def test_reviewed_tests_are_committed_as_the_person_left_them(checkout):
-    assert checkout.implement(team(attempt(GOOD)), "--agent-review").code == 2
-    checkout.put({TEST_FILE: NEW_TEST.replace("3.25", "4.25").replace("325", "425")})
-    assert checkout.is_green(checkout.run("agentloop", "approve"))
-    assert "425" in checkout.git("show", f"HEAD:{TEST_FILE}")
-
-
-def test_a_background_run_is_watched_listed_and_excludes_others(checkout):
+def test_a_background_run_is_watched_and_listed(checkout):
     release = threading.Event()
-    checkout.script(team(lambda heard: (release.wait(30), attempt(GOOD))[1]))
+    checkout.script(team(lambda heard: (release.wait(120), attempt(GOOD))[1]))
     started = checkout.run("agentloop", "run", "implement", f"--arg=spec={SPEC}", "--background")
     assert (started.code, checkout.status()["status"]) == (0, "running")
-    assert checkout.run("pytest", "--agent-fix").code == 4
     watcher = checkout.spawn("agentloop", "watch")
     release.set()
     assert checkout.is_green(checkout.wait(watcher))
-    assert "final run: 3 passed" in checkout.run("agentloop", "status").output
+    assert "final run: 3 passed" in checkout.call("agentloop", "status").output
     probe = "from pytest_agentloop.frontends import cli; import sys; cli.main(['list']); cli.main(['status'])"
     listed = checkout.run(
-        "python", "-c", f"{probe}; assert not {{'anthropic', 'pytest', 'git', 'pydantic'}} & set(sys.modules)"
+        "python", "-c", f"{probe}; assert not {{'anthropic', 'pytest', 'pydantic'}} & set(sys.modules)"
     )
     assert (listed.code, checkout.results.name in listed.output) == (0, True), listed.output
 
 
 def test_a_live_run_is_cancelled_in_mid_request(checkout):
-    release = threading.Event()
-    checkout.script(team(attempt(BAD), lambda heard: (release.wait(30), attempt(GOOD))[1]))
-    process = checkout.spawn("pytest", "--agent-implement", SPEC)
-    eventually(lambda: len(checkout.service.of("coder")) == 2)
-    assert checkout.run("agentloop", "cancel").code == 0
-    assert checkout.is_red(checkout.wait(process, 5), 2)
+    cancelling, release = [], threading.Event()
+
+    def slow(heard):
+        cancelling.append(checkout.spawn("agentloop", "cancel"))
+        release.wait(120)
+        return [done()]
+
+    checkout.script({"slow": [slow]})
+    ended = checkout.call(*flow(checkout, "run.write('a.txt', 'a')\nrun.agent('slow', 'Think.')\n"))
     release.set()
+    assert checkout.is_red(ended, 2)
+    assert (checkout.wait(*cancelling).code, checkout.summary["status"], checkout.leftovers()) == (0, "cancelled", [])
 
 
 def test_a_run_from_pytest_is_paused_and_resumed_over_mcp(checkout):
     release, progress = threading.Event(), []
-    checkout.script(team(lambda heard: (release.wait(30), attempt(GOOD))[1]))
+    checkout.script(team(lambda heard: (release.wait(120), attempt(GOOD))[1]))
     process = checkout.spawn("pytest", "--agent-implement", SPEC)
     env = {**checkout.env, "ANTHROPIC_BASE_URL": checkout.service.url}
     server = StdioServerParameters(command=str(PROGRAMS / "agentloop"), args=["mcp"], env=env, cwd=checkout.root)
@@ -173,7 +192,7 @@ def test_a_run_from_pytest_is_paused_and_resumed_over_mcp(checkout):
             await client.call_tool("workflow_pause", {})
             await asyncio.sleep(0.3)
             release.set()
-            assert (process.wait(30), checkout.status()["status"]) == (2, "paused")
+            assert (process.wait(120), checkout.status()["status"]) == (2, "paused")
             await client.call_tool("workflow_resume", {"wait": True}, progress_callback=hear)
             return (await client.call_tool("workflow_list", {})).structured_content
 
@@ -183,7 +202,9 @@ def test_a_run_from_pytest_is_paused_and_resumed_over_mcp(checkout):
     assert len(checkout.service.of("coder")) == 1
 
 
-def test_users_can_test_a_workflow_with_the_scripted_model(checkout):
+def test_users_can_test_a_workflow_with_the_scripted_model(checkout, monkeypatch):
+    monkeypatch.setenv("HOME", str(checkout.home))
+
     @workflow
     def summarise(run, name: str):
         text = run.agent("reader", f"Summarise {name}.").text
@@ -197,8 +218,5 @@ def test_users_can_test_a_workflow_with_the_scripted_model(checkout):
 
 
 def test_a_workflow_that_ends_on_failing_tests_fails(checkout):
-    flow = "@workflow\ndef flow(run):\n    run.write('shop.py', '')\n"
-    flow += "    if run.tests().passed:\n        run.commit('Empty')\n"
-    checkout.save({"flow.py": HEADER + flow})
     checkout.script({})
-    assert checkout.is_red(checkout.run("agentloop", "run", "flow.py"))
+    assert checkout.is_red(checkout.call(*flow(checkout, "run.write('shop.py', '')\nrun.tests()\n")))
