@@ -32,6 +32,8 @@ _CREDENTIALS = {
 }
 # The service gives some of these the status of a bad request.
 _OUT_OF_MONEY = ("spend_limit_reached", "usage limit", "credit balance", "billing_error")
+_BAD_REQUEST = ("invalid_request_error", "validationException")
+_WRONG_VERSION = ("api version", "anthropic_version")
 _MALFORMED = (AssertionError, ValueError, RuntimeError, LookupError, AttributeError, TypeError)
 _OVERFLOW = (
     "prompt is too long",
@@ -114,7 +116,7 @@ class Claude(Model):
 
     def _translated(self, error: "anthropic.APIStatusError", request: Request, usage: Usage) -> BaseException:
         status, whole = error.status_code, f"{error.body} {error.message}".lower()
-        said = cut(str(error.api_message or error.message), 500)
+        said = _said(error)
         if status == 402 or any(sign in whole for sign in _OUT_OF_MONEY):
             return Stopped(
                 "interrupted", f"The model service will not spend more: {said}\nLift the limit, then resume."
@@ -128,11 +130,16 @@ class Claude(Model):
             return UsageError(f"The model service refused the credentials ({said}). {advice}")
         if status == 404 and "/v1/v1/" in error.request.url.path:
             return UsageError("ANTHROPIC_BASE_URL ends in /v1, which the SDK adds itself. Take it off, then resume.")
-        if status == 404:
+        if status == 404 or "model identifier is invalid" in whole:
             return UsageError(
                 f"The service does not know the model {request.model} ({said}). Choose one with --agent-model."
             )
-        if status in (408, 409, 429) or status >= 500 or (status == 200 and error.type != "invalid_request_error"):
+        if self._backend == "bedrock" and any(sign in whole for sign in _WRONG_VERSION):
+            return UsageError(
+                f"Bedrock refused the SDK's API version for {request.model} ({said}). "
+                "Choose Claude 4.7 or later with --agent-model."
+            )
+        if status in (408, 409, 429) or status >= 500 or (status == 200 and error.type not in _BAD_REQUEST):
             return Transient(f"{error.type or status}: {said}", wait=_retry_after(error), usage=usage)
         return Failed(f"The model service rejected a request ({status}): {said}")
 
@@ -158,6 +165,12 @@ def _body(request: Request) -> dict[str, Any]:
 def _mark(message: Message) -> Message:
     *earlier, last = message["content"]
     return {**message, "content": [*earlier, {**last, **_CACHED}]}
+
+
+def _said(error: "anthropic.APIStatusError") -> str:
+    """Bedrock puts its message at the top of the body, where the SDK does not look."""
+    at_the_top = error.body.get("message") if isinstance(error.body, dict) else None
+    return cut(str(error.api_message or at_the_top or error.message), 500)
 
 
 def _usage(usage: object) -> Usage:
