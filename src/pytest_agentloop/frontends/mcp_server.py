@@ -135,7 +135,10 @@ def run(arguments: argparse.Namespace) -> int:
 def _flags(options: dict[str, Any] | None, known: Collection[str]) -> list[str]:
     words = []
     for given, value in (options or {}).items():
-        if (name := given.lstrip("-").replace("_", "-").removeprefix("agent-")) not in known:
+        name = given.lstrip("-").replace("_", "-").removeprefix("agent-")
+        if name in cli_options.OVERRIDES and name not in known:
+            raise ToolError(f"{given} would answer for a person. Ask them to run: agentloop resume --{name} ...")
+        if name not in known:
             raise ToolError(f"There is no option {given} here. {nearest(name, known)}")
         for each in value if isinstance(value, list) else [value]:
             if each is not False and each is not None:

@@ -51,7 +51,7 @@ class Memory:
     tree: str = ""  # The files when it last looked.
     base: str = ""  # The merge base when the person last wrote.
     returns: int = 0  # How often in a row the assistant has been sent back.
-    run_id: str = ""  # The run that last sent it back.
+    run_id: str = ""  # The run that refuted these files, if it has just been sent back.
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -82,7 +82,8 @@ def _answer(event: dict[str, Any], arguments: argparse.Namespace) -> Answer:
     base = comparison.merge_base(repository, arguments.base or comparison.default_base(repository))
     if event.get("hook_event_name") == "UserPromptSubmit":
         # What is in the files now is the person's, and no reason to send the assistant back.
-        _remember(place, dataclasses.replace(memory, tree=_change(repository, base).tree, base=base))
+        # The count stays, so that a program which reports a return as a new prompt cannot loop.
+        _remember(place, Memory(_change(repository, base).tree, base, memory.returns))
         return {}
     if base == repository.head() and memory.base and repository.contains(base, memory.base):
         base = memory.base  # A commit on the base branch has moved the merge base past the assistant's work.
@@ -93,7 +94,7 @@ def _answer(event: dict[str, Any], arguments: argparse.Namespace) -> Answer:
 
 def _decide(change: Change, memory: Memory, arguments: argparse.Namespace) -> tuple[Answer, Memory]:
     stopped = Memory(change.tree, memory.base)
-    if change.tree == memory.tree and memory.returns:
+    if change.tree == memory.tree and memory.run_id:
         details = f"See: agentloop status {memory.run_id}"
         return _tell_person("the change is still refuted, and the assistant left it as it is.", details), stopped
     if change.is_empty or change.tree == memory.tree:
