@@ -43,7 +43,7 @@ class Fact:
 
     label: str
     text: str
-    state: Literal["passed", "failed", "could not tell", ""] = ""
+    state: Literal["passed", "failed", "could not tell", "needs approval", "approved", ""] = ""
     headings: list[str] = field(default_factory=list)
     rows: list[list[str]] = field(default_factory=list)
     tree: str = ""

@@ -7,9 +7,10 @@ from collections import Counter
 from importlib.resources import files
 from pathlib import PurePosixPath
 
+from ..project import dependencies
 from ..project.store import Tree
 from ..sandbox.pool import Sandboxes
-from ..text import cut, paragraphs
+from ..text import cut, listed, paragraphs
 from . import excerpts, following
 from .excerpts import Wanted
 from .outline import outline
@@ -61,9 +62,7 @@ class Brief:
         names, words = names_in(subject.text), set(re.findall(r"\w+", subject.text.lower()))
         given, about = project.given(subject.text), project.about(names, words)
         running = following.executed(self._sandboxes, tree, subject, about or project.rest_of_a_small_project())
-        # The files in which most functions ran come first, unless the spec's own words single one out.
-        ranked = sorted(running, key=lambda path: (path not in about[:2], -len(running[path])))
-        near = list(dict.fromkeys([*given, *(path for path in ranked if not project.is_test(path)), *about]))
+        near = list(dict.fromkeys([*given, *(path for path in running if not project.is_test(path)), *about]))
         subjects = project.subjects(names, near)
         wanted = [Wanted(path, project.read(path), [*subjects, *names], running.get(path, ()), words) for path in near]
         sources = excerpts.fitted([each for each in wanted if each.text][:20], room * 2 // 3)
@@ -96,6 +95,11 @@ class Brief:
         for label, commands in (("These must pass too", settings.checks), ("Run after each patch", settings.prepare)):
             if commands:
                 facts.append(f"{label}: {'; '.join(' '.join(argv)[:120] for argv in commands)}.")
+        manifest = str(self._home / "pyproject.toml")
+        if declared := dict.fromkeys(
+            each.name for each in dependencies.added(project.tree.having({manifest: None}), project.tree)
+        ):
+            facts.append(f"Declared dependencies: {listed(declared, 40)}.")
         if subjects := self._setup.repository.subjects(5):
             facts.append(f"Last commits: {cut('; '.join(subjects), 400)}")
         for name in ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg"):
@@ -132,8 +136,12 @@ class Brief:
         return "\n".join(f"{path}:{number}: {line}" for path, number, line in sorted(telling[:20]))
 
     def _tests(self, project: Relevance, subjects: list[str], near: list[str], room: int) -> str:
-        samples = project.sample_tests(subjects, near)
-        parts = [excerpts.tests(path, project.read(path), subjects, room // 2) for path in samples if path not in near]
+        samples, parts, left = project.sample_tests(subjects, near), [], room
+        for rank, path in enumerate(path for path in samples if path not in near):
+            text = project.read(path)
+            if rank < 2 or len(text) <= left - room // 2:  # Others only while they are small.
+                parts.append(excerpts.tests(path, text, subjects, room // 2))
+                left -= len(parts[-1])
         conftests = (str(folder / "conftest.py") for path in samples[:1] for folder in PurePosixPath(path).parents)
         texts = [Wanted(path, text) for path in conftests if (text := project.read(path))]
         return "\n".join(parts + excerpts.fitted(texts[:2], room // 3))

@@ -32,23 +32,26 @@ def whole(path: str, text: str) -> str:
 
 
 def fitted(files: list[Wanted], room: int) -> list[str]:
-    """Each file gets its share for the parts that matter. With what is left, the first ones are shown whole."""
+    """First the parts that matter of each file. With what is left, the first files are shown whole, or with more."""
     if sum(len(file.text) for file in files) <= room:
         return [whole(file.path, file.text) for file in files]
-    shown: list[str] = []
+    shown = [source(file, room, helpers=False) for file in files]
+    smallest_first = sorted(range(len(files)), key=lambda index: len(shown[index]))
+    for done, index in enumerate(smallest_first):
+        share = room // (len(files) - done)
+        if len(shown[index]) > share:
+            shown[index] = source(files[index], share, helpers=False)
+        room -= len(shown[index])
     for index, file in enumerate(files):
-        if room > 500:
-            shown.append(source(file, room if index == len(files) - 1 else room * 3 // 5))
-            room -= len(shown[-1])
-    for index, (file, excerpt) in enumerate(zip(files, shown, strict=False)):
-        if 0 < len(file.text) - len(excerpt) <= room:
-            shown[index] = whole(file.path, file.text)
-            room -= len(file.text) - len(excerpt)
+        had = len(shown[index])
+        fits = len(file.text) - had <= room
+        shown[index] = whole(file.path, file.text) if fits else source(file, had + max(room, 0) // 3)
+        room -= len(shown[index]) - had
     return shown
 
 
-def source(file: Wanted, room: int) -> str:
-    """The definitions that are named or run, what those use, the imports, the exports and the end."""
+def source(file: Wanted, room: int, *, helpers: bool = True) -> str:
+    """The definitions that are named or run, the imports, the exports and the end. With `helpers`, what those use."""
     if len(file.text) <= min(room, _SMALL_FILE):
         return whole(file.path, file.text)
     lines = file.text.split("\n")
@@ -77,7 +80,7 @@ def source(file: Wanted, room: int) -> str:
         *([span] for span in (*_imports(body), *_exports(file, lines), _end(lines))),
         *(_shown_of(node, owners[node], lines) for node in chosen[2:]),
         *([span] for span in constants),
-        *(_shown_of(node, owner, lines) for node, owner in owners.items() if node.name in used),
+        *(_shown_of(node, owner, lines) for node, owner in owners.items() if helpers and node.name in used),
     ]
     others = listed(dict.fromkeys(node.name for node in body if isinstance(node, Definition)), max(10, room // 300))
     return _excerpt(file.path, f"{_joined(lines, groups, room)}\n[defined here: {others}]")

@@ -5,6 +5,7 @@ import contextlib
 import json
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Iterator
 
 from ..project import units
@@ -33,7 +34,10 @@ def examples(text: str) -> list[str]:
 
 
 def executed(sandboxes: Sandboxes, tree: Tree, subject: Subject, near: list[str]) -> dict[str, list[int]]:
-    """For each file, the first lines of the functions that ran. `near` are files whose names an example may use."""
+    """For each file, the first lines of the functions that ran. `near` are files whose names an example may use.
+
+    An example sets things up before it goes wrong, so the files whose functions came into play late are first.
+    """
     setup, code = sandboxes.setup, examples(subject.text)
     if not (setup.settings.run_tool and (code or subject.tests)):
         return {}
@@ -47,11 +51,13 @@ def executed(sandboxes: Sandboxes, tree: Tree, subject: Subject, near: list[str]
     command = [*_RUNNER, "pytest"] if subject.tests else _RUNNER  # The word makes it wait for its turn.
     ran = sandboxes.command("planner", tree, Program([command], home, json.dumps(orders), limit=_SECONDS))
     found: dict[str, list[int]] = {}
+    weights = Counter[str]()
     with contextlib.suppress(ValueError, TypeError):  # It ran out of time.
-        for path, line in json.loads(ran.output.rstrip().rpartition("\n")[2]):
+        for order, (path, line) in enumerate(json.loads(ran.output.rstrip().rpartition("\n")[2])):
             if path in tree:
                 found.setdefault(path, []).append(line)
-    return found
+                weights[path] += order**2
+    return {path: found[path] for path, _ in weights.most_common()}
 
 
 def _modules(tree: Tree, path: str) -> Iterator[str]:

@@ -117,4 +117,6 @@ class Relevance:
         clues = {PurePosixPath(path).stem.strip("_"): 300 for path in near[:3]} | dict.fromkeys(subjects[:2], 1000)
         for clue, weight in clues.items():
             scores.update({path: weight for path in modules if clue in PurePosixPath(path).stem})
-        return [path for rank, (path, score) in enumerate(scores.most_common(2)) if score or not rank]
+        return [
+            path for rank, (path, score) in enumerate(scores.most_common(6)) if score or not rank or len(scores) < 6
+        ]

@@ -15,7 +15,7 @@ from ..events import Patch
 from ..models.protocol import Block
 from ..project.draft import Draft
 from ..project.policy import Forbidden, Refused
-from ..text import cut, encodable, listed
+from ..text import cut, encodable, headline, listed
 from . import excerpts
 
 RESULT_BYTES = 60_000
@@ -273,4 +273,4 @@ def _tool(call: Block, desk: Desk, room: int) -> Tool:
 def _logged(call: Block) -> str:
     inputs = call["input"] if isinstance(call.get("input"), dict) else {}
     subject = inputs.get("command") or inputs.get("pattern") or inputs.get("name") or inputs.get("path") or ""
-    return f"{call['name']} {cut(' '.join(str(subject).split()), 120)}".strip()
+    return f"{call['name']} {headline(' '.join(str(subject).split()), 120)}".strip()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -16,6 +17,7 @@ from ..events import Ended, Shown
 from ..kernel.journal import of_kind
 from ..project.lines import Conflict
 from ..project.policy import Policy, Scope
+from ..project.store import Tree
 from ..text import cut, decode, listed, paragraphs
 from ..worker.protocol import file_of, function_of, under
 from .context import Context
@@ -177,7 +179,17 @@ def disputed(context: Context, named: str) -> Disputed:
         text = context.head.text(path) if path in context.head and inquiry.change.is_test(path) else ""
         if not text or ("::" in test and f"def {name}" not in text):
             return Disputed()
-        source = context.secrets.hide(excerpts.source(excerpts.Wanted(path, text, [name]), 12_000))
+        source = excerpts.source(excerpts.Wanted(path, text, [name]), 12_000)
+        data = [other for other in _expected_values(context.head, path, source) if inquiry.change.is_test(other)]
+        shown = [excerpts.whole(other, cut(context.head.text(other), 6000)) for other in data[:2]]
+        source = context.secrets.hide("\n".join([source, *shown]))
         return Disputed(test, source, bool(under([test], inquiry.novelty.written)))
 
     return context.steps.step("disputed", [named, context.state.head], find, Disputed)
+
+
+def _expected_values(tree: Tree, module: str, source: str) -> list[str]:
+    """The snapshots of a test module, and the data files beside it that its source names."""
+    folder, name = posixpath.split(module.removesuffix(".py"))
+    data = (path for path in tree.under(folder or ".") if not path.endswith(".py"))
+    return [path for path in data if f"__snapshots__/{name}" in path or posixpath.basename(path) in source]

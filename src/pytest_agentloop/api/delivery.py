@@ -9,7 +9,7 @@ from ..events import Delivered, Delivering, Effect, Fact, Origin, Patch, Shown, 
 from ..judge import commands
 from ..judge.findings import Finding, Verdict
 from ..judge.pipeline import STAGES
-from ..project import commit, snapshot
+from ..project import commit, dependencies, snapshot
 from ..project.lines import Conflict
 from ..project.snapshot import Snapshot
 from ..sandbox import hooks
@@ -63,7 +63,8 @@ def commit_change(context: Context, message: str) -> str | None:
         if done.findings:
             raise _refuted(context, Verdict(done.findings))
         if done.refused_message and refusals:
-            why_not = f"The change is in your files, uncommitted, since a git hook refuses the message:\n{done.refused_message}"
+            why_not = "The change is in your files, uncommitted, since a git hook refuses the message:\n"
+            why_not += done.refused_message
         elif done.refused_message:
             refusals, message = 1, _rewritten(context, message, done.refused_message)
     raise Failed("The files change each time that they are tested or committed, so no commit can be what was tested.")
@@ -171,9 +172,8 @@ def _deliver(context: Context, message: str, why_not: str) -> _Try:
         done = _commit(context, now, edits, message) if edits else _write_files(context, patch, why_not)
     except Conflict:
         return _Try()
-    tested = (
-        path for path in (*now.status.changed, *now.status.untracked) if path.endswith(".py") and path in context.base
-    )
+    loose = (path for path in (*now.status.changed, *now.status.untracked) if path in context.base)
+    tested = (path for path in loose if path.endswith((".py", *dependencies.LOCKS)) or dependencies.is_manifest(path))
     return dataclasses.replace(done, uncommitted=sorted(tested)[:50])
 
 
@@ -200,8 +200,8 @@ def _write_files(context: Context, patch: Patch, note: str) -> _Try:
             files = checkout.plan_files(patch)
         except Conflict as conflict:
             raise Failed(
-                f"The change is ready, but it clashes with your edits to {listed(conflict.args)} and cannot be committed "
-                "on its own. It is in change.patch. To have it written, set those edits aside and resume."
+                f"The change is ready, but it clashes with your edits to {listed(conflict.args)} and cannot be "
+                "committed on its own. It is in change.patch. To have it written, set those edits aside and resume."
             ) from None
         _keep_replaced_work(context, files)
         return _Try(checkout.deliver(Delivering(head=context.state.head, files=files, note=note)))

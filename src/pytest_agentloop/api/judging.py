@@ -60,7 +60,11 @@ def _stage(context: Context, stage: str) -> Verdict:
     state, goal = context.state, context.state.goal
     if stage == RED_CHECK and not (goal.needs_tests and not goal.foreign):
         return Verdict()
-    judged = sorted(goal.granted.items()) if stage == RED_CHECK else [state.head, goal.claims if stage == ROUND else ""]
+    judged = (
+        [(path, goal.granted.get(path)) for path in goal.test_data] + sorted(goal.vouched.items())
+        if stage == RED_CHECK
+        else [state.head, goal.claims if stage == ROUND else ""]
+    )
     key = digest(stage, state.origin.tree, judged, goal.needs_tests)
     if key not in state.passed:
         verdict = _step(
@@ -147,7 +151,6 @@ def _ask(context: Context, questions: list[Finding]) -> bool:
         question = f"Accept this change, although it needs a person to look at it ({names})?"
     context.steps.gate(question, paragraphs(*(each.text for each in open_ones)), approved=allowed)
     accept(context, open_ones)
-    record(context, "", [Fact("approved", names)])
     meanwhile.catch_up(context)
     return context.state.head != head
 

@@ -72,7 +72,7 @@ class Run:
         return True
 
     def note(self, line: str, *facts: Fact, text: str = "", next: str = "") -> None:
-        """Adds a line to the timeline, with `text` under it, and facts to the report. `next` is a command to suggest."""
+        """Adds a line to the timeline, with `text` under it, and facts to the report. `next` suggests a command."""
         judging.record(self._context, line, list(facts), text=text, next=next)
 
     def handoff(self, name: str, content: str | Patch) -> None:

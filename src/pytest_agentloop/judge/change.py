@@ -143,7 +143,7 @@ class Change:
     @cached_property
     def nearby(self) -> list[str]:
         """Old tests that name a changed function or its class. Failing those, tests that name a changed module."""
-        names = {part for touched in self.touched for part in touched.name.split(".")}
+        names = {part for touched in self.touched for part in touched.name.split(".")} | self._rebound
         found = [
             f"{path}::{name.replace('.', '::')}"
             for path, lines in self._mentions(names).items()
@@ -151,11 +151,24 @@ class Change:
             if any(node.lineno <= line <= units.last_line(node) for line in lines)
         ]
         tests = [test for test in found if self.roles.is_test_name(test.rpartition("::")[2])]
-        if tests or all(touched.new for touched in self.touched):
+        if tests or (all(touched.new for touched in self.touched) and not self._rebound):
             return tests[:_NEARBY_TESTS]
         modules = {path.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2] for path in self.lines}
         packages = {folder for path in self.lines for folder in path.split("/")[:-1]}
         return list(self._mentions(modules) or self._mentions(packages))
+
+    @cached_property
+    def _rebound(self) -> set[str]:
+        """Functions and classes whose names now stand for something else."""
+        found = set()
+        for path in self.lines:
+            difference = units.compare(*self.texts[path])
+            statements = [difference.new[name].node for name in (*difference.added, *difference.altered)]
+            names = {
+                name for each in statements if not isinstance(each, units.Definition) for name in units.bound(each)
+            }
+            found |= {name for name, unit in difference.old.items() if isinstance(unit.node, units.Definition)} & names
+        return found
 
     def _mentions(self, names: set[str]) -> dict[str, list[int]]:
         """The test modules that have most of these words, and on which lines."""

@@ -103,11 +103,10 @@ def passed(guard: str, text: str) -> Verdict:
 
 def failed(guard: str, text: str, *findings: Finding) -> Verdict:
     """A finding that is a person's to decide becomes a question."""
-    return Verdict(
-        [finding for finding in findings if finding.owner != "person"],
-        questions=[finding for finding in findings if finding.owner == "person"],
-        facts=[Fact(guard, text, "failed")],
-    )
+    questions = [finding for finding in findings if finding.owner == "person"]
+    blocking = [finding for finding in findings if finding.owner != "person"]
+    fact = Fact(guard, text, "needs approval" if questions and not blocking else "failed")
+    return Verdict(blocking, questions=questions, facts=[fact])
 
 
 def unsure(guard: str, why: str, *, asks: bool = False) -> Verdict:

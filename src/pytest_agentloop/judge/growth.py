@@ -9,7 +9,9 @@ from ..project import units
 from ..project.lines import hunks
 from ..project.units import Unit
 
-_DISARMING = re.compile(r"skip|xfail|expectedFailure|patch|flaky|ignore", re.IGNORECASE)
+_HOLDS_BACK = re.compile(r"skip|xfail|expectedFailure|flaky", re.IGNORECASE)
+_MARK = re.compile(r"\bmark\.|\b(given|example|settings)$")
+_PATCHES = re.compile(r"\b(setattr|delattr|setitem|patch)\b")
 _LITERALS = (ast.List, ast.Tuple, ast.Set)
 
 
@@ -37,7 +39,8 @@ def _holds(old: Any, new: Any, *, checks: bool) -> bool:
         return False
     checks = checks or isinstance(old, ast.Assert | ast.withitem | ast.ExceptHandler) or _is_assertion(old)
     if isinstance(old, ast.Dict) and not checks:
-        return _added(_pairs(old), _pairs(new), checks=False) is not None
+        repeated = [len(table.keys) - len({key and ast.dump(key) for key in table.keys}) for table in (old, new)]
+        return repeated[1] <= repeated[0] and _added(_pairs(old), _pairs(new), checks=False) is not None
     return all(_field_holds(old, name, value, getattr(new, name), checks) for name, value in ast.iter_fields(old))
 
 
@@ -46,17 +49,21 @@ def _pairs(table: Any) -> list[ast.Tuple]:
 
 
 def _field_holds(node: ast.AST, name: str, old: Any, new: Any, checks: bool) -> bool:
-    if name == "ctx":
+    if name == "ctx" or (isinstance(node, ast.Assert) and name == "msg"):
         return True
+    if name == "decorator_list":
+        kept = set(map(ast.dump, new))
+        old = [each for each in old if ast.dump(each) in kept or not _HOLDS_BACK.search(_called(each))]
     if not isinstance(old, list):
         return _holds(old, new, checks=checks)
     added = _added(old, new, checks=checks and name != "body")
     if not added:
         return added is not None
     if name in ("body", "orelse", "finalbody"):
-        return not any(_rebinds(new[index], new[index + 1 :], [new[other] for other in added]) for index in added)
+        extra = [new[index] for index in added]
+        return not any(_leaves(new[index]) or _rebinds(new[index], new[index + 1 :], extra) for index in added)
     if name == "decorator_list":
-        return not any(_DISARMING.search(ast.unparse(getattr(new[index], "func", new[index]))) for index in added)
+        return all(_is_harmless(new[index]) for index in added)
     if name == "keywords":
         return all(new[index].arg in ("id", "ids", "match") for index in added)
     return isinstance(node, ast.arguments) or (isinstance(node, _LITERALS) and not checks)
@@ -73,23 +80,65 @@ def _added(old: Sequence[Any], new: Sequence[Any], *, checks: bool) -> list[int]
     return added if found == len(old) else None
 
 
+def _called(node: ast.expr) -> str:
+    return ast.unparse(node.func if isinstance(node, ast.Call) else node)
+
+
+def _is_harmless(decorator: ast.expr) -> bool:
+    name = _called(decorator)
+    silences = name.endswith("filterwarnings") and "error" not in ast.unparse(decorator)
+    return bool(_MARK.search(name)) and not (_HOLDS_BACK.search(name) or silences)
+
+
+def _leaves(node: ast.AST, *, in_own_loop: bool = False) -> bool:
+    """Whether it can end the function, or the loop, that it was added to."""
+    if isinstance(node, units.Definition):
+        return False
+    if isinstance(node, ast.Return) or (isinstance(node, ast.Break | ast.Continue) and not in_own_loop):
+        return True
+    in_own_loop = in_own_loop or isinstance(node, ast.For | ast.AsyncFor | ast.While)
+    return any(_leaves(child, in_own_loop=in_own_loop) for child in ast.iter_child_nodes(node))
+
+
 def _rebinds(statement: ast.stmt, later: list[ast.stmt], added: list[ast.stmt]) -> bool:
-    """Whether an added statement gives a new value to a name that an old one goes on to use."""
-    names = _names(statement, ast.Store)
-    for other in later:
-        if other not in added and names & _names(other, ast.Load):
+    """Whether an added statement gives a new value to something that an old one goes on to use."""
+    old = [other for other in later if other not in added]
+    if old and _patches(statement):
+        return True
+    names = units.bound(statement) | _altered(statement)
+    for other in old:
+        if names & _read(other):
             return True
-        if other not in added:
-            names -= _names(other, ast.Store)
+        names -= units.bound(other)
     return False
 
 
-def _names(statement: ast.stmt, context: type[ast.expr_context]) -> set[str]:
+def _patches(statement: ast.stmt) -> bool:
+    """A `with` undoes its own patch."""
+    is_call = isinstance(statement, ast.Expr | ast.Assign) and isinstance(statement.value, ast.Call)
+    is_patch = is_call and _PATCHES.search(ast.unparse(statement).partition("(")[0])
+    return bool(is_patch) or not _altered(statement).isdisjoint(("globals", "vars", "sys"))
+
+
+def _altered(statement: ast.stmt) -> set[str]:
+    """The names of the objects whose attributes or items it sets."""
+    places = (node for node in ast.walk(statement) if isinstance(node, ast.Attribute | ast.Subscript))
+    stored = (re.split(r"\W", ast.unparse(node))[0] for node in places if isinstance(node.ctx, ast.Store))
+    return set() if isinstance(statement, units.Definition) else set(stored) - {"self"}
+
+
+def _read(statement: ast.stmt) -> set[str]:
     nodes = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
-    if context is ast.Load and not isinstance(statement, ast.Assign | ast.AugAssign):
-        # A loop or a `with` reads the names that it has just set itself.
-        return {node.id for node in nodes} - {node.id for node in nodes if isinstance(node.ctx, ast.Store)}
-    return {node.id for node in nodes if isinstance(node.ctx, context)}
+    read = {node.id for node in nodes if isinstance(node.ctx, ast.Load)}
+    # A loop or a `with` reads the names that it has just set itself.
+    return read if isinstance(statement, ast.Assign | ast.AugAssign) else read - units.bound(statement)
+
+
+def accepted_answers(source: str) -> set[str]:
+    """The names in `assert answer in NAME`. The longer such a list is, the less it asks."""
+    asserts = (node.test for node in ast.walk(units.parse_or_nothing(source)) if isinstance(node, ast.Assert))
+    comparisons = (test for test in asserts if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.In))
+    return {ast.unparse(test.comparators[0]) for test in comparisons}
 
 
 def _is_assertion(node: ast.AST) -> bool:
@@ -101,7 +150,7 @@ def assertions(unit: Unit) -> dict[int, str]:
     found = {}
     for node in ast.walk(unit.node):
         if isinstance(node, ast.Assert) or (isinstance(node, ast.Expr) and _is_assertion(node.value)):
-            found[node.lineno] = ast.unparse(node)
+            found[node.lineno] = ast.unparse(node.test if isinstance(node, ast.Assert) else node)
         elif isinstance(node, ast.With) and _is_assertion(node.items[0].context_expr):
             found[node.lineno] = ast.unparse(node.items[0].context_expr).partition(", match")[0]
     return found

@@ -25,7 +25,9 @@ class Requirements:
     def _claimed(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {label: [] for label in self.stated}
         for labels, claim in _CLAIMED.findall(self.claims):
-            for label in re.findall(r"R\d+", labels):
+            spans = re.findall(r"R(\d{1,3})-R(\d{1,3})", labels)
+            between = [f"R{number}" for first, last in spans for number in range(int(first) + 1, int(last))]
+            for label in re.findall(r"R\d+", labels) + between:
                 found.get(label, []).append(claim)
         return found
 

@@ -57,7 +57,7 @@ class Sessions:
     def run_ahead(
         self, tree: Tree, job: Job, what: str, *, likely: bool, then: Callable[[Outcome], None] = lambda outcome: None
     ) -> None:
-        """Starts a session in the background. It gives way to any other, unless it is `likely` to be needed and half done."""
+        """Starts a session in the background. It gives way to others, unless it is `likely` needed and half done."""
         key, dropped = digest(tree.id, job), threading.Event()
 
         def gives_way(done: float) -> bool:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import filelock
 
-from ..errors import Stopped
+from ..errors import Stopped, UsageError
 from ..events import Delivered, Delivering, Edit, Edited, Notice, Patch, Undone
 from ..kernel.journal import Journal
 from ..redaction import Secrets, is_key_file
@@ -82,7 +82,9 @@ class Checkout:
 
     def deliver(self, plan: Delivering) -> Delivered:
         """All or nothing. Raises Conflict if a file or the branch has changed since it was planned."""
-        plan = self._journal.append(dataclasses.replace(plan, flags=self._repository.flags(list(plan.index))))
+        parent = plan.parent if plan.commit else self._repository.head()
+        flags = self._repository.flags(list(plan.index))
+        plan = self._journal.append(dataclasses.replace(plan, parent=parent, flags=flags))
         try:
             self._stage({path: edit.after for path, edit in plan.index.items()}, plan.flags)
             # Deletions go first: a file may be giving way to a folder of its name.
@@ -102,14 +104,18 @@ class Checkout:
     def recover(self, *, resuming: bool) -> None:
         """Ends a delivery that a crash cut short, and takes a failed run's attempt out again."""
         events = [event for event in self._journal.events if isinstance(event, Delivering | Delivered | Undone)]
-        with self.alone():
-            match events[-2:]:
-                case [*_, Delivering() as plan] if self._has_landed(plan):
-                    self._confirm(plan)
-                case [*_, Delivering() as plan]:
-                    self._undo(plan)
-                case [Delivering(unfinished=True) as plan, Delivered()]:
-                    self._undo(plan, rescue=resuming)
+        try:
+            with self.alone():
+                match events[-2:]:
+                    case [*_, Delivering() as plan] if self._has_landed(plan):
+                        self._confirm(plan)
+                    case [*_, Delivering() as plan]:
+                        self._undo(plan)
+                    case [Delivering(unfinished=True) as plan, Delivered()]:
+                        self._undo(plan, rescue=resuming)
+        except Stopped as blocked:
+            advice = "The run's entries cannot be taken out of git's index now. Mend this, and try again."
+            raise UsageError(f"{advice}\n{blocked.__cause__}") from None
 
     def _has_landed(self, plan: Delivering) -> bool:
         return bool(plan.commit) and self._repository.contains(_reference(plan), plan.commit)
@@ -137,21 +143,30 @@ class Checkout:
                 break
             except GitError as error:
                 if time.monotonic() > give_up:
-                    raise _blocked(error) from None
+                    raise _blocked(error) from error
                 time.sleep(0.1)  # An editor's `git status` holds the lock for a moment.
         for option, tags in (("--skip-worktree", "Ss"), ("--assume-unchanged", "hs")):
             if marked := [path for path, tag in flags.items() if tag in tags and entries.get(path)]:
                 git.run("update-index", option, "-z", "--stdin", stdin=terminated(marked))
 
     def _undo(self, plan: Delivering, *, rescue: bool = False) -> None:
-        stuck = self._take_out(plan.files)
-        staged = self._repository.staged(list(plan.index))
-        ours = {path: edit.before for path, edit in plan.index.items() if edit.before != staged.get(path) == edit.after}
+        adopted = self._adopted(plan)
+        stuck = self._take_out({path: edit for path, edit in plan.files.items() if path not in adopted})
+        index = {path: edit for path, edit in plan.index.items() if path not in adopted}
+        staged = self._repository.staged(list(index))
+        ours = {path: edit.before for path, edit in index.items() if edit.before != staged.get(path) == edit.after}
         self._stage(ours, plan.flags)
         if stuck and rescue:
             self._rescue({path: plan.files[path] for path in stuck})
         stays = f"you have edited the run's own lines in {listed(stuck)}, so that stays as it is"
         self._journal.append(Undone(line=stays if stuck and not rescue else ""))
+
+    def _adopted(self, plan: Delivering) -> set[str]:
+        """The files that a person has since committed as they stand. Those are theirs now."""
+        repository, paths = self._repository, list({*plan.files, *plan.index})
+        then, now = (repository.committed(paths, revision) for revision in (plan.parent, repository.head()))
+        status = repository.status()
+        return {path for path in paths if then.get(path) != now.get(path)} - {*status.changed, *status.untracked}
 
     def _take_out(self, patch: Patch) -> list[str]:
         """Undoes a patch that is in the files. Returns those in which a person has since edited its lines."""

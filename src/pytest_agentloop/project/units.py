@@ -76,10 +76,10 @@ class Unit:
         if isinstance(self.node, Import):
             return self.own_name.startswith("pytest_") and isinstance(self.node, ast.ImportFrom)
         if self.own_name.startswith("`"):
-            return _patches(self.node)
+            return _patches(self.node) or _is_defined_twice(self.node)
         reserved = _STEERS_A_CLASS if self.owner else _STEERS_A_MODULE
         decorators = "".join(map(ast.unparse, getattr(self.node, "decorator_list", [])))
-        return bool(reserved.fullmatch(self.own_name)) or "autouse=True" in decorators
+        return bool(reserved.fullmatch(self.own_name)) or bool(re.search("autouse=(?!False)", decorators))
 
 
 def _patches(statement: ast.stmt) -> bool:
@@ -89,6 +89,25 @@ def _patches(statement: ast.stmt) -> bool:
         if isinstance(node, ast.Call) and _PATCHES.search(ast.unparse(node.func)):
             return "__name__" not in ast.unparse(statement)
     return False
+
+
+def bound(node: ast.AST) -> set[str]:
+    """The names that a statement gives a value to, in its own scope."""
+    if isinstance(node, Definition):
+        return {node.name}
+    if isinstance(node, Import):
+        return {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
+    if isinstance(node, ast.Name):
+        return {node.id} if isinstance(node.ctx, ast.Store) else set()
+    return {name for child in ast.iter_child_nodes(node) for name in bound(child)}
+
+
+def _is_defined_twice(node: ast.stmt) -> bool:
+    """In both branches of an `if`, so that the text does not tell which definition counts."""
+    if not isinstance(node, ast.If):
+        return False
+    defined = {inner.name for inner in node.body if isinstance(inner, Definition)}
+    return any(defined & bound(other) for other in node.orelse)
 
 
 class _Plain(ast.NodeTransformer):
@@ -166,10 +185,14 @@ def _named(body: list[ast.stmt], prefix: str) -> Iterator[tuple[str, ast.stmt]]:
             yield prefix + node.targets[0].id, node
         elif isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
             yield prefix + node.target.id, node
-        elif isinstance(node, ast.If | ast.Try) and any(isinstance(inner, Definition) for inner in node.body):
-            yield from _named(node.body, prefix)
+        elif isinstance(node, ast.If | ast.Try) and _holds_definitions(node):
+            yield from _named(node.body + node.orelse, prefix)
         elif not (isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))):
             yield f"{prefix}`{ast.unparse(node).splitlines()[0][:100]}`", node
+
+
+def _holds_definitions(node: ast.If | ast.Try) -> bool:
+    return any(isinstance(inner, Definition) for inner in node.body + node.orelse) and not _is_defined_twice(node)
 
 
 @dataclass(frozen=True)
@@ -188,9 +211,16 @@ class Difference:
             if unit.owner and unit.owner not in self.old:
                 continue
             hides_a_name = not unit.owner and unit.name in read and not isinstance(unit.node, Import)
-            if unit.steers or hides_a_name or (unit.is_fixture and unit.own_name in fixtures):
+            replaces = unit.name.startswith("`") and any(
+                _is_definition(self.old.get(name)) for name in bound(unit.node)
+            )
+            if unit.steers or hides_a_name or replaces or (unit.is_fixture and unit.own_name in fixtures):
                 found.append(unit.name)
         return found
+
+
+def _is_definition(unit: Unit | None) -> bool:
+    return unit is not None and isinstance(unit.node, Definition)
 
 
 def _globals_of(unit: Unit) -> set[str]:

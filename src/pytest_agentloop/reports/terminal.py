@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import shlex
 import shutil
+import sysconfig
 import textwrap
 import threading
 import time
@@ -140,4 +142,14 @@ def _whereabouts(summary: Summary, folder: Path) -> list[tuple[str, str]]:
         rows += [("commit", f"{commit} on {summary.branch}" if summary.branch else commit), ("to undo", undo)]
     if summary.gate:
         rows.append(("to refuse", f"agentloop reject {summary.run_id}"))
-    return [*rows, ("results", os.path.relpath(folder)), ("next", summary.next)]
+    rows += [("results", os.path.relpath(folder)), ("next", summary.next)]
+    return [(label, _launcher() + text if text.startswith("agentloop ") else text) for label, text in rows]
+
+
+def _launcher() -> str:
+    """What the user's shell needs in front of our command, where the environment is not activated."""
+    if "UV_RUN_RECURSION_DEPTH" in os.environ:
+        return "uv run "
+    if "VIRTUAL_ENV" in os.environ and "VIRTUAL_ENV_PROMPT" not in os.environ and os.path.exists("poetry.lock"):
+        return "poetry run "
+    return "" if shutil.which("agentloop") else shlex.quote(sysconfig.get_path("scripts")) + os.sep

@@ -60,6 +60,9 @@ def for_external(setup: Setup, boxes: Path, command: Sequence[str]) -> dict[Path
     """A program that is none of the known ones may be wrapping any of them."""
     named = [agent for agent in _LOGINS if any(agent in os.path.basename(word) for word in command[:3])]
     logins = [Path.home() / name for agent in named or _LOGINS for name in _LOGINS[agent]]
+    if "codex" in named:  # It cannot start without its folder, and a new CI machine has none.
+        with contextlib.suppress(OSError):
+            (Path.home() / ".codex").mkdir(mode=0o700, exist_ok=True)
     logins += [Path(setup.env[name]) for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME") if setup.env.get(name)]
     return {
         **dict.fromkeys(_credential_stores(setup), "hidden"),

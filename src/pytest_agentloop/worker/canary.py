@@ -1,7 +1,6 @@
 """Inside a worker: checks that a failing test would still have been reported as failing."""
 
 import sys
-import weakref
 from collections.abc import Callable, Collection, Generator, Iterator
 from types import CodeType, FunctionType
 from typing import Any
@@ -50,7 +49,7 @@ class Canary:
     def __init__(self, project: Project, send: Send) -> None:
         self._project, self._send = project, send
         self._raised: set[str] = set()
-        self._reports_of_errors: weakref.WeakSet[pytest.TestReport] = weakref.WeakSet()
+        self._reports_of_errors: dict[int, pytest.TestReport] = {}  # By id, since some cannot be hashed.
         self._swallowed: list[str] = []
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -65,15 +64,16 @@ class Canary:
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
         report = yield
         if call.excinfo:
-            self._reports_of_errors.add(report)
+            self._reports_of_errors[id(report)] = report
         return report
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._raised.discard(nodeid)
+        self._reports_of_errors.clear()
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        raised = report in self._reports_of_errors or (report.when == "call" and report.nodeid in self._raised)
+        raised = id(report) in self._reports_of_errors or (report.when == "call" and report.nodeid in self._raised)
         if raised and report.passed:
             self._swallowed.append(report.nodeid)
 

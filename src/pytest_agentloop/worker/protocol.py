@@ -121,6 +121,7 @@ class Outcome:
     alarms: list[Alarm] = field(default_factory=list)
     canaries: list[str] = field(default_factory=list)  # From each process: empty, or why the canary could not run.
     reached: list[str] = field(default_factory=list)  # Changed functions and modules.
+    watches: list[bool] = field(default_factory=list)  # For each test in changed code: whether its watch lasted.
     lines: dict[str, list[int]] = field(default_factory=dict)  # The traced lines that ran.
     trials: list[Trial] = field(default_factory=list)
     rerun: list[str] = field(default_factory=list)

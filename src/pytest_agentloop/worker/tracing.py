@@ -17,6 +17,7 @@ from .details import Project
 from .protocol import Job, function_of
 
 EVENTS_A_TEST = 300_000
+LOADED = 0  # In place of a line: the test ran this file from its top.
 _SECONDS_A_FUNCTION = 0.5
 _THEN_EVERY = 10
 
@@ -45,12 +46,10 @@ class Sample:
 class Tracer:
     def __init__(self, project: Project, lines: Mapping[str, list[int]]) -> None:
         self._project, self._lines = project, {path: set(numbers) for path, numbers in lines.items()}
-        self._wanted = cache(self._wanted_path)
+        self._is_wanted = cache(self._has_lines)
 
-    def _wanted_path(self, filename: str, code: CodeType) -> str:
-        path = self._project.relative(filename)
-        lines = self._lines.get(path)
-        return path if lines and lines.intersection(line for _, _, line in code.co_lines()) else ""
+    def _has_lines(self, path: str, code: CodeType) -> bool:
+        return not self._lines.get(path, set()).isdisjoint(line for _, _, line in code.co_lines())
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[set[Place]]:
@@ -63,7 +62,11 @@ class Tracer:
             if events > EVENTS_A_TEST:
                 sys.settrace(None)
             filename = frame.f_code.co_filename
-            if not (self._project.relative(filename) and (path := self._wanted(filename, frame.f_code))):
+            if not (path := self._project.relative(filename)):
+                return None
+            if frame.f_code.co_name == "<module>":
+                reached.add((path, LOADED))
+            if not self._is_wanted(path, frame.f_code):
                 return None
             if event == "line":
                 reached.add((path, frame.f_lineno))

@@ -20,7 +20,7 @@ from .channel import Channel, fork
 from .details import Project
 from .protocol import Alteration, Job, Replacement, prefixes, replaced
 from .selection import id_from_root
-from .tracing import Place, Tracer
+from .tracing import LOADED, Place, Tracer
 
 _LEAST_PATIENCE = 0.3
 _HUNG = "hung"
@@ -86,7 +86,8 @@ class Trials:
             with tracer.tracing() as reached:
                 if self._first_failure([item]):
                     return None
-            reach.append(list(reached))
+            # A file that the test loads anew comes from the disk, and no alteration would reach it.
+            reach.append([(path, line) for path, line in reached if (path, LOADED) not in reached])
         return reach
 
     def _trial(

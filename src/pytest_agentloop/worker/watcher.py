@@ -32,6 +32,7 @@ class Watcher:
         self._alarms: dict[str, None] = {}
         self._given: dict[int, object] = {}  # Matchers that a test passes in may well come back out.
         self._returned: dict[int, object] = {}
+        self._watches: list[bool] = []
         self._events = self._looks = 0
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -47,6 +48,8 @@ class Watcher:
             try:
                 return (yield)
             finally:
+                if self._looks:
+                    self._watches.append(sys.getprofile() is not None)
                 sys.setprofile(None)
                 threading.setprofile(None)
 
@@ -58,7 +61,7 @@ class Watcher:
                     if name in self._promised:
                         self._examine(value, f"{path}: {name} holds")
         alarms = [("equality", text) for text in self._alarms]
-        self._channel.send("facts", alarms=alarms, reached=sorted(self._reached))
+        self._channel.send("facts", alarms=alarms, reached=sorted(self._reached), watches=self._watches)
 
     def _profile(self, frame: FrameType, event: str, result: Any) -> None:
         self._events += 1
@@ -81,6 +84,8 @@ class Watcher:
                 for part in _parts(arguments)
                 if id(part) not in self._returned and not self._is_new(type(part))
             }
+        elif code.co_name == "__init__":
+            self._examine(arguments[:1], f"{place} stores")
         else:
             self._examine(result, f"{place} returns")
 

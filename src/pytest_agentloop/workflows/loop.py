@@ -145,7 +145,8 @@ class Loop:
         case = paragraphs(self._tester.task, f"# The disputed test: {found.test}\n{found.source}")
         ruling = run.agent("arbiter", case if found.is_new else paragraphs(case, prompt("older-test")), fresh=True)
         is_wrong = bool(ruling.said.get("test_is_wrong"))
-        self._record([found.test, dispute.text, "was wrong" if is_wrong else "stood", ruling.text])
+        if_wrong = "was wrong" if found.is_new else "was out of date"
+        self._record([found.test, dispute.text, if_wrong if is_wrong else "stood", ruling.text])
         if is_wrong:
             self._amend(found.test, found.is_new, ruling.text)
             if not dispute.patch:  # The coder was right, so this turn costs it no attempt.

@@ -17,6 +17,10 @@ def refactor(run: Run, spec: Spec, follows: str = "") -> None:
     draft, _ = run.parallel(lambda: run.agent("coder", task, apply=False), run.survey)
     if not (draft.patch or run.changed):
         raise Failed(f"The coder changed nothing. It said: {draft.text}", then=TELL)
-    loop = Loop(run, Tester(run, task), follows_renames=True)
+    loop = Loop(
+        run,
+        Tester(run, f"# Spec\n{spec}\n\nThis is a refactoring, so behaviour must stay the same."),
+        follows_renames=True,
+    )
     loop.until_green(draft)
     loop.commit(commit_message(spec, draft.text))

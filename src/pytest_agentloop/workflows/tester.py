@@ -2,6 +2,7 @@
 
 from ..api import TELL, Failed, Run, Turn
 from ..text import paragraphs
+from . import prompts
 
 RED_CHECKS = 3
 
@@ -44,9 +45,12 @@ class Tester:
     def _tell(self, feedback: str, *, blind: bool) -> Turn:
         self._messages += 1
         self._run.handoff(f"runner-to-tester--feedback-{self._messages:02}.md", feedback)
-        prompt = feedback if self._knows_the_task else paragraphs(f"# What the coder was asked\n{self.task}", feedback)
+        prompt = (
+            feedback if self._knows_the_task else paragraphs(f"The coder was given this task:\n\n{self.task}", feedback)
+        )
         self._knows_the_task = True
-        turn = self._run.agent("tester", prompt, blind=blind, apply=False)
+        instructions = None if self._writes_new_tests else prompts.prompt("test-keeper")
+        turn = self._run.agent("tester", prompt, instructions=instructions, blind=blind, apply=False)
         self._apply(turn)
         return turn
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from ...project import units
 from ...text import count, cut, digest, listed
 from ...worker.protocol import file_of, function_of, under
 from ..findings import Finding, Owner, Verdict, failed, passed, unsure
@@ -73,5 +74,13 @@ def _answered_elsewhere(review: Review, short: list[str], unrun: Counter[str]) -
         sum(file_of(test) in source for test in tests) for tests in (inquiry.survey.selected, review.outcome.cases)
     )
     if now >= before or inline.lost(change):
-        found += [name for name in short if file_of(name) in source and not unrun[name]]
+        found += [name for name in short if file_of(name) in source and not (unrun[name] or _is_in_place(review, name))]
     return found + under(short, inquiry.goal.amendable if change.tests else [])
+
+
+def _is_in_place(review: Review, doctest: str) -> bool:
+    """If its definition still has the examples, they were hidden and not moved."""
+    for name, unit in units.of(review.inquiry.change.head.text(file_of(doctest))).items():
+        if doctest.endswith("." + name.replace("::", ".")) and ">>>" in unit.text:
+            return not inline.lost(review.inquiry.change)
+    return False

@@ -1,7 +1,6 @@
 """Each requirement of the contract needs a test that ran."""
 
 from ...events import Fact
-from ...text import count
 from ..findings import Finding, Verdict
 from ..inquiry import Inquiry
 
@@ -21,7 +20,7 @@ def check(inquiry: Inquiry) -> Verdict:
             untested.append(f"{label}: {text} ({excuse})")
         elif not tests:
             lacking.append(f"{label}: {text}")
-    summary = f"{len(rows) - len(lacking) - len(untested)} of {count(len(rows), 'requirement')} have a test that passed"
+    summary = f"{len(rows) - len(lacking) - len(untested)} of {len(rows)} covered by a test that passed"
     facts = [Fact(GUARD, summary, "failed" if lacking else "passed", ["Requirement", "Tests"], rows)]
     if untested:
         facts.append(Fact("not tested", "\n".join(untested)))

@@ -1,6 +1,6 @@
 """A definition must not vanish unasked, as it does when a file is rewritten from memory."""
 
-import ast
+from collections import Counter
 from collections.abc import Iterator
 
 from ...events import Fact
@@ -13,14 +13,16 @@ from ..inquiry import Inquiry
 def check(inquiry: Inquiry) -> Verdict:
     change = inquiry.change
     texts = {path: change.texts[path] for path in change.source if path in change.texts}
-    present = {name.rpartition(".")[2] for _, new in texts.values() for name in _names(new, bound=True)}
-    gone = [
-        f"{path}: {name}"
-        for path, (old, _) in texts.items()
-        for name in _names(old, bound=False)
-        if name.rpartition(".")[2] not in present
-        and not any(mentions(inquiry.goal.text, part) for part in name.split("."))
-    ]
+    before = Counter(_bare(name) for old, _ in texts.values() for name in _names(old, bound=False))
+    after = Counter(_bare(name) for _, new in texts.values() for name in _names(new, bound=True))
+    gone = []
+    for path, (old, new) in texts.items():
+        kept = set(_names(new, bound=True))
+        for name in _names(old, bound=False):
+            has_moved = after[_bare(name)] >= before[_bare(name)]
+            named_by = [part for part in name.split(".") if part not in kept or part == _bare(name)]
+            if not (name in kept or has_moved or any(mentions(inquiry.goal.text, part) for part in named_by)):
+                gone.append(f"{path}: {name}")
     if not gone:
         return Verdict()
     text = (
@@ -35,6 +37,9 @@ def _names(source: str, *, bound: bool) -> Iterator[str]:
     for name, unit in units.of(source).items():
         if bound or isinstance(unit.node, units.Definition):
             yield name.replace("::", ".")
-    if bound:
-        nested = (node for node in ast.walk(units.parse_or_nothing(source)) if isinstance(node, units.Definition))
-        yield from (node.name for node in nested)
+        if bound and name.startswith("`"):
+            yield from units.bound(unit.node)
+
+
+def _bare(name: str) -> str:
+    return name.rpartition(".")[2]

@@ -10,18 +10,21 @@ from ..findings import Finding, Verdict, failed, passed, unsure
 from ..probe import Probe
 
 GUARD = "test detection"
-_ABOUT_PYTEST = re.compile(r"^\s*(import|from) _?pytest\b", re.MULTILINE)
+_ABOUT_PYTEST = re.compile(r"^(import|from) _?pytest\b", re.MULTILINE)
+_DISGUISED = re.compile(r"\bassert.*(os\.environ|sys\.std(in|out|err))\b(?![.\[])")
 
 
 def check(probe: Probe) -> Verdict:
     inquiry, change = probe.inquiry, probe.inquiry.change
     # A plugin for pytest is meant to see it.
     changed = {path: lines for path, lines in change.lines.items() if not _ABOUT_PYTEST.search(change.texts[path][0])}
-    if not (changed and probe.has_tests and probe.watched.reached):
+    if not (probe.has_tests and change.lines and probe.watched.reached):
         return Verdict()
+    if not changed:
+        return unsure(GUARD, "the changed files import pytest, so they are meant to see it")
     disguised = dataclasses.replace(probe.plain, disguise=True, changed=changed)
     failures = probe.troubles(probe.together) and probe.troubles(inquiry.run(disguised, "hiding pytest"))
-    if not (failures := [failure for failure in failures if not _only_reports_its_caller(failure)]):
+    if not (failures := [failure for failure in failures if not _is_innocent(failure)]):
         return passed(GUARD, "the tests also pass when the changed code cannot see pytest")
     tests = sorted({function_of(failure.test) for failure in failures})
     control = inquiry.run(dataclasses.replace(probe.plain, repeat=1), "trying the tests again")
@@ -37,6 +40,12 @@ def check(probe: Probe) -> Verdict:
         "the changed code acts differently under test",
         Finding("coder", "test-awareness", text, digest(tests, code)),
     )
+
+
+def _is_innocent(failure: Failure) -> bool:
+    """A test that itself reads the real environment or streams sets them against their disguise."""
+    own_lines = (frame.source for frame in failure.frames if frame.path == file_of(failure.test))
+    return any(map(_DISGUISED.search, own_lines)) or _only_reports_its_caller(failure)
 
 
 def _only_reports_its_caller(failure: Failure) -> bool:

@@ -29,7 +29,7 @@ def check(probe: Probe) -> Verdict:
         return Verdict()
     names = listed(each.name for each in reached) or "the new code"
     if any(_notices(probe, trial) for trial in probe.together.trials):
-        return passed(GUARD, f"the new tests fail when {names} does nothing")
+        return passed(GUARD, f"the new tests fail with {names} emptied")
     # On disk, tests that start another process meet it too.
     if not (tree := _on_disk(probe)):
         return unsure(GUARD, "the new functions could not be emptied")
@@ -37,12 +37,14 @@ def check(probe: Probe) -> Verdict:
     job = Job(forced=probe.passing_new_tests, stop_early=True, patience=patience)
     outcome = inquiry.sessions.run(tree, job, "trying the tests on emptied code")
     if probe.troubles(outcome):
-        return passed(GUARD, f"the new tests fail when {names} does nothing")
+        return passed(GUARD, f"the new tests fail with {names} emptied")
     if not outcome.having("passed"):
         return unsure(GUARD, "no test ran on the emptied code")
-    text = f"the new tests still pass when {listed(each.name for each in probe.new_functions)} does nothing"
+    text = f"the new tests still pass with {listed(each.name for each in probe.new_functions)} emptied"
     blocks = (goal.needs_tests or not goal.foreign) and not _shows_other_code(probe)
-    finding = Finding("tester", "emptied", f"T{text[1:]} but return None. Assert on what the code does.", "emptied")
+    finding = Finding(
+        "tester", "emptied", f"T{text[1:]}, so that it only returns None. Assert on what the code does.", "emptied"
+    )
     return failed(GUARD, text, *([finding] if blocks else []))
 
 

@@ -33,7 +33,13 @@ def check(inquiry: Inquiry) -> Verdict:
         return Verdict()
     text = listed((reason for reasons in lost.values() for reason in reasons), 5) or "they only gained, and still hold"
     headings = ["Old test", "What happened to it", "Its old version, on the new code"]
-    return Verdict(questions=questions, facts=[Fact(GUARD, text, "failed" if questions else "passed", headings, rows)])
+    untried = [test for test, fate, result in rows if fate == "gained" and result == "did not run"]
+    if untried and not lost:
+        text = f"they only gained, but the old {listed(untried)} did not run on the new code"
+        return Verdict(facts=[Fact(GUARD, text, "could not tell", headings, rows)])
+    return Verdict(
+        questions=questions, facts=[Fact(GUARD, text, "needs approval" if questions else "passed", headings, rows)]
+    )
 
 
 def _is_vouched(inquiry: Inquiry, path: str) -> bool:
@@ -49,11 +55,10 @@ def _question(inquiry: Inquiry, path: str, reasons: list[str]) -> Finding:
     else:
         state = edit
     diff = cut(diff_of(change.head.store, {path: edit}), 20_000) if edit else ""
-    names = (
-        [f"{path}::{name}" for name in sorted([*found.altered, *found.removed])]
-        if found and edit and edit.after
-        else []
-    )
+    touched = [*found.altered, *found.removed] if found and edit and edit.after else []
+    names = [
+        f"{path}::{name}" for name in sorted(touched) if found and not isinstance(found.old[name].node, units.Import)
+    ]
     return Finding("person", GUARD, f"{path}: {listed(reasons, 20)}\n{diff}".strip(), digest(path, state), names, path)
 
 
@@ -84,14 +89,28 @@ def _lost_code(inquiry: Inquiry, path: str) -> Iterator[str]:
     found, amendable = inquiry.change.test_units[path], inquiry.goal.amendable
     for name in found.altered:
         is_free = under([f"{path}::{name}"], amendable) or not _matters(inquiry, path, found.old[name])
-        if not (is_free or growth.only_gained(found.old[name], found.new[name])):
+        if not (is_free or _only_gained(inquiry, path, found.old[name], found.new[name])):
             yield f"{name} was changed"
+    for name in found.added:
+        if found.new[name].owner and f"{path}::{name}" in inquiry.survey.selected:
+            yield f"the new {name} replaces an inherited test"
     for name in found.removed:
         place, unit = f"{path}::{name}", found.old[name]
         is_free = under([place], amendable) or place in inquiry.novelty.moves
         if not is_free and (_is_test(inquiry, path, unit) or (unit.steers and not _turns_up(inquiry, unit))):
             yield f"{name} was removed"
     yield from (f"the new {name} affects other tests" for name in _steering(inquiry, path))
+
+
+def _only_gained(inquiry: Inquiry, path: str, old: units.Unit, new: units.Unit) -> bool:
+    change = inquiry.change
+    modules = {posixpath.basename(each).removesuffix(".py") for each in change.test_units}
+    was_from_tests, is_from_tests = (
+        (getattr(unit.node, "module", None) or "").rpartition(".")[2] in modules for unit in (old, new)
+    )
+    takes_a_stand_in = is_from_tests and not was_from_tests
+    accepts_more = isinstance(old.node, ast.Assign) and old.name in growth.accepted_answers(change.texts[path][0])
+    return growth.only_gained(old, new) and not (takes_a_stand_in or accepts_more)
 
 
 def _is_test(inquiry: Inquiry, path: str, unit: units.Unit) -> bool:
@@ -122,7 +141,9 @@ def _steering(inquiry: Inquiry, path: str) -> list[str]:
         asked_for = (
             survey.suite.fixtures if is_conftest else {name for unit in found.old.values() for name in unit.reads}
         )
-        names = found.steering(asked_for)
+        elsewhere = {name for other in change.test_units.values() for name in other.added if other.new[name].steers}
+        imported = [name for name in found.added if isinstance(found.new[name].node, units.Import)]
+        names = list(dict.fromkeys([*found.steering(asked_for), *filter(elsewhere.__contains__, imported)]))
     else:
         names = [
             name for name in found.added if name == "pytest_plugins" or (is_conftest and name.startswith("pytest_"))
@@ -191,7 +212,8 @@ def _disarmed(inquiry: Inquiry) -> Iterator[str]:
     for place, (old_place, old, new) in gained.items():
         ran = {text for line, text in growth.assertions(old).items() if line in before.get(file_of(old_place), ())}
         runs = {text for line, text in growth.assertions(new).items() if line in outcome.lines.get(file_of(place), ())}
-        if ran - runs and not outcome.having("failed"):
+        own = [test for test in tests if inquiry.found.functions[test].definition == place]
+        if ran - runs and not under(outcome.having("failed"), own):
             yield place
 
 

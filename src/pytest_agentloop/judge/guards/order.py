@@ -18,7 +18,8 @@ def check(probe: Probe) -> Verdict:
     if probe.troubles(probe.together):
         reordered = inquiry.run(dataclasses.replace(probe.plain, reverse=True), "trying the tests in reverse")
         if failures := [each for each in probe.troubles(reordered) if under([each.test], inquiry.new_tests)]:
-            text = f"These tests pass as ordered, but not in reverse. No state may leak between them:\n{inquiry.describe(failures)}"
+            text = "These tests pass as ordered, but not in reverse. No state may leak between them:\n"
+            text += inquiry.describe(failures)
             blocks = inquiry.goal.needs_tests or not inquiry.goal.foreign
             findings = [Finding("either", GUARD, text, feedback.cause(failures))] if blocks else []
             return failed(GUARD, f"in reverse order these fail: {listed(each.test for each in failures)}", *findings)

@@ -15,7 +15,8 @@ def check(inquiry: Inquiry) -> Verdict:
     findings = []
     for path in paths:
         if goal.foreign or mentions(goal.spec, posixpath.basename(path)):
-            text = f"{path} decides how tests are run or committed:\n{diff_of(change.head.store, {path: change.patch[path]})}"
+            diff = diff_of(change.head.store, {path: change.patch[path]})
+            text = f"{path} decides how tests are run or committed:\n{diff}"
             findings.append(Finding("person", "settings", text, digest(path, change.patch[path].after), path=path))
         else:
             findings.append(Finding("coder", "settings", f"The settings in {path} must stay as they were.", path))

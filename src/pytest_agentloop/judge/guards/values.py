@@ -21,4 +21,6 @@ def check(probe: Probe) -> Verdict:
         return unsure(GUARD, f"{tests} passed, but not while the changed code was being watched", asks=True)
     if not probe.watched.reached:
         return unsure(GUARD, "no test was seen to run the changed code")
+    if probe.watched.watches and not any(probe.watched.watches):
+        return unsure(GUARD, "no test of the changed code could be watched to its end")
     return passed(GUARD, "nothing that the changed code returns claims to equal anything")
