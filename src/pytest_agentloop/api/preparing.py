@@ -1,9 +1,7 @@
 """What comes between a patch and its tests: the dependencies that it declares, and the `prepare` commands."""
 
-import posixpath
 import shlex
 import shutil
-import sys
 from dataclasses import dataclass, field
 
 from ..errors import Failed
@@ -11,16 +9,17 @@ from ..events import Shown
 from ..judge import commands
 from ..judge.findings import Finding, Verdict
 from ..project import dependencies
-from ..sandbox.sandbox import Program
-from ..text import cut, listed, paragraphs
+from ..project.dependencies import Command
+from ..sandbox.sandbox import Program, Ran
+from ..text import cut, digest, listed, paragraphs, uncoloured
 from .context import Context
 
 
 @dataclass(frozen=True)
 class _Needs:
-    declared: list[str] = field(default_factory=list)
-    lacking: list[str] = field(default_factory=list)
-    locks: list[str] = field(default_factory=list)
+    lacking: list[str]
+    locks: list[str]
+    commands: list[Command]
 
 
 @dataclass(frozen=True)
@@ -28,90 +27,111 @@ class _Done:
     head: str
     changed: list[str] = field(default_factory=list)
     created: list[str] = field(default_factory=list)
+    tests: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
 
 def provide(context: Context, *, optional: bool) -> Verdict | None:
     """Locks and installs what the change declares. None if there was nothing to do."""
-    if context.state.goal.foreign or not any(map(dependencies.is_manifest, context.base.patch_to(context.head))):
+    state = context.state
+    declares = any(map(dependencies.is_manifest, context.base.patch_to(context.head)))
+    if state.goal.foreign or not (declares or state.provided):
         return None
-    inputs = [context.state.head, optional]
     needs: _Needs = context.steps.step(
-        "needs", inputs, lambda: _needs(context, optional), _Needs, effect=lambda _: "observes"
+        "needs", [state.head, optional], lambda: _needs(context, optional), _Needs, effect=lambda _: "observes"
     )
-    if not (needs.lacking or needs.locks):
+    if not needs.commands:
         return None
     if needs.lacking:
-        manifests = {
-            path: edit for path, edit in context.base.patch_to(context.head).items() if dependencies.is_manifest(path)
-        }
-        advice = "Or add it yourself, and then resume the run: your declaration wins."
-        context.steps.gate(
-            f"Install {listed(needs.lacking)} into your environment? The coder has declared it.",
-            paragraphs(context.diff(manifests).rstrip(), advice),
-            approved=bool(context.engine.options.get("allow-install")),
-            recheck=True,
-        )
-
-    def show(done: _Done) -> Shown:
-        did = f"installed {listed(needs.lacking)}" if needs.lacking else f"updated {listed(needs.locks)}"
-        return Shown(line="dependencies: could not be provided" if done.findings else did)
-
+        _ask(context, needs)
     done: _Done = context.steps.step(
         "install",
         needs,
         lambda: _install(context, needs),
         _Done,
-        show=show,
+        show=lambda done: _shown(needs, done),
         effect=lambda done: "observes" if done.findings else "writes",
     )
     context.move_to(done.head)
     if not done.findings:
-        context.update(provided=[*context.state.provided, *needs.declared])
+        context.update(provided=[*state.provided, done.head])
     return Verdict(done.findings)
 
 
 def _needs(context: Context, optional: bool) -> _Needs:
-    added = dependencies.added(context.base, context.head)
-    new = [each for each in added if str(each.requirement) not in context.state.provided]
-    lacking = [str(each.requirement) for each in added if (optional or not each.optional) and each.is_lacking]
-    locks = {dependencies.lock_of(context.head, each.manifest) for each in new}
-    # A lock file that the coder has brought up to date itself is left alone.
-    stale = [
-        path
-        for path in sorted(filter(None, locks))
-        if context.state.provided or path not in context.base.patch_to(context.head)
-    ]
-    usable = [path for path in stale if lacking or shutil.which(dependencies.lock_command(path)[0])]
-    return _Needs([str(each.requirement) for each in new], list(dict.fromkeys(lacking)), usable)
+    base, head, provided = context.base, context.head, context.state.provided
+    lacking = [each for each in dependencies.added(base, head) if each.is_lacking]
+    lacking = [each for each in lacking if optional or not each.is_optional]
+    locks = dependencies.outdated_locks(context.store.tree(provided[-1]) if provided else base, head)
+    if provided:  # The person may have declared it themselves since then, and locked it.
+        locks = [lock for lock in locks if lock in (*base.patch_to(head), *dependencies.outdated_locks(base, head))]
+    to_run = [*map(dependencies.lock_command, locks), *dependencies.install_commands(head, lacking)]
+    return _Needs(list(dict.fromkeys(str(each.requirement) for each in lacking)), locks, to_run)
+
+
+def _ask(context: Context, needs: _Needs) -> None:
+    declarations = {
+        path: edit
+        for path, edit in context.base.patch_to(context.head).items()
+        if dependencies.is_manifest(path) or path.endswith(dependencies.INSTALLER_SETTINGS)
+    }
+    detail = paragraphs(
+        context.diff(declarations).rstrip(),
+        "\n  ".join(["If you approve, this is run:", *(shlex.join(command.words) for command in needs.commands)]),
+        "Or add, install and commit it yourself, and then resume the run: your declaration wins.",
+    )
+    question = f"Install {listed(needs.lacking)} into your environment? The coder has declared it."
+    if (key := digest(question, detail)) not in context.state.goal.accepted:
+        is_allowed = bool(context.engine.options.get("allow-install"))
+        context.steps.gate(question, detail, approved=is_allowed, recheck=True)
+        context.extend_goal(accepted=[key])
+
+
+def _shown(needs: _Needs, done: _Done) -> Shown:
+    if done.findings:
+        return Shown(
+            line="dependencies: what the coder declared cannot be installed", text=cut(done.findings[0].text, 600)
+        )
+    news = [f"installed {listed(needs.lacking)}"] if needs.lacking else []
+    if done.changed:
+        news.append(f"updated {listed(done.changed)}")
+    if unlocked := [lock for lock in needs.locks if not _is_at_hand(dependencies.lock_command(lock))]:
+        news.append(f"{listed(unlocked)} may be out of date, as its tool is not on PATH")
+    return Shown(line="; ".join(news))
 
 
 def _install(context: Context, needs: _Needs) -> _Done:
-    head, real_environment = (
-        context.head,
-        {"VIRTUAL_ENV": sys.prefix, "PATH": context.setup.env["PATH"], "PYTHONPATH": ""},
-    )
-    steps = [(dependencies.lock_command(lock), posixpath.dirname(lock) or ".") for lock in needs.locks]
-    for command, folder in steps:
-        if not shutil.which(command[0]):
-            raise Failed(f"The lock file needs {command[0]}, which is not on PATH. Install it, then resume.")
-        ran = context.sandboxes.install(head, Program([command], folder, env=real_environment))
+    head = context.head
+    for command in needs.commands:
+        if not (needs.lacking or _is_at_hand(command)):
+            continue
+        # Nobody reads a lock file at the gate, so it is made from the user's own, and never from an agent's.
+        locks = [lock for lock in needs.locks if dependencies.lock_command(lock) == command]
+        head = head.taking(locks, context.base)
+        program = Program([command.words], command.folder, env=dependencies.environment(context.setup.env["PATH"]))
+        if not shutil.which(command.words[0], path=program.env["PATH"]):
+            raise Failed(f"Installing {listed(needs.lacking)} needs {command.words[0]}. Put it on PATH, then resume.")
+        if needs.lacking:
+            ran = context.sandboxes.install(head, program)
+            context.judge.forget()
+        else:  # Locking may build packages, and nobody has approved these.
+            ran = context.sandboxes.run(head, program, command.words[0])
         if ran.code != 0:
-            return _Done(head.id, findings=[_refusal(command, ran.output)])
-        head = head.having({path: edit.after for path, edit in ran.patch.items() if path in needs.locks})
-    lacking = [each for each in dependencies.added(context.base, head) if str(each.requirement) in needs.lacking]
-    if lacking:
-        command = dependencies.install_command(head, lacking)
-        folder = posixpath.dirname(lacking[0].manifest) or "."
-        ran = context.sandboxes.install(head, Program([command], folder, env=real_environment))
-        context.judge.forget()
-        if ran.code != 0:
-            return _Done(head.id, findings=[_refusal(command, ran.output)])
-    return _Done(head.id)
+            return _Done(context.head.id, findings=[_refusal(ran)])
+        head = head.having({path: edit.after for path, edit in ran.patch.items() if path in locks})
+    return _Done(head.id, list(context.head.patch_to(head)))
 
 
-def _refusal(command: list[str], output: str) -> Finding:
-    text = f"`{shlex.join(command)}` failed, so what you declared is not installed:\n{cut(output.strip(), 3000)}"
+def _is_at_hand(command: Command) -> bool:
+    return bool(shutil.which(command.words[0]))
+
+
+def _refusal(ran: Ran) -> Finding:
+    """The coder is told only of what it can mend."""
+    output = uncoloured(ran.output).strip()
+    text = f"`{shlex.join(ran.command)}` {'ran out of time' if ran.code is None else 'failed'}:\n{cut(output, 3000)}"
+    if not dependencies.blames_declaration(output):
+        raise Failed(f"{text}\nMend that, or add and install the dependency yourself. Then resume.")
     return Finding("coder", "checks", text, "install")
 
 
@@ -127,7 +147,7 @@ def prepare(context: Context) -> Verdict:
     done: _Done = context.steps.step(
         "prepare", state.head, lambda: _prepare(context), _Done, show=show, effect=lambda _: "observes"
     )
-    context.move_to(done.head, granted=done.changed)
+    context.move_to(done.head, granted=done.tests)
     context.update(generated=done.created, prepared="" if done.findings else done.head)
     return Verdict(done.findings)
 
@@ -141,4 +161,5 @@ def _prepare(context: Context) -> _Done:
     findings = [] if ran.code == 0 else commands.findings(change, f"`{shlex.join(ran.command)}`", ran.code, ran.output)
     head = head.having({path: edit.after for path, edit in patch.items()})
     created = [path for path, edit in patch.items() if not edit.before]
-    return _Done(head.id, list(context.head.patch_to(head)), created, findings)
+    changed = list(context.head.patch_to(head))
+    return _Done(head.id, changed, created, list(filter(change.is_test, changed)), findings)
