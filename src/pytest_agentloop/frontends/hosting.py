@@ -2,9 +2,11 @@
 
 import contextlib
 import gc
-import importlib
+import importlib.machinery
+import importlib.metadata
 import json
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -43,6 +45,10 @@ def host(hooks: Any, home: Path, verbosity: int, colour: str, *, detached: bool 
         inside = (entry for entry in path if Path(entry).resolve().is_relative_to(root) and "-packages" not in entry)
         ours = {str(Path(__file__).parents[2]), *(entry for entry in path if entry.startswith(sys.base_prefix))}
         hidden = set(inside) - ours
+        for name in _our_dependencies() if hidden else ():
+            # The project may be a library that this plugin needs. No agent has touched it yet.
+            if importlib.machinery.PathFinder.find_spec(name, sorted(hidden)):
+                importlib.import_module(name)
         sys.path[:] = [entry for entry in path if entry not in hidden]
 
     def listen(event: Event) -> None:
@@ -64,6 +70,15 @@ def host(hooks: Any, home: Path, verbosity: int, colour: str, *, detached: bool 
         sys.path[:] = path
         gc.freeze()  # Or the interpreter spends a long moment on them as it exits.
         gc.set_threshold(*thresholds)
+
+
+def _our_dependencies() -> list[str]:
+    found = ["pytest_agentloop"]
+    for name in found:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            needed = (line for line in importlib.metadata.requires(name) or [] if "extra" not in line)
+            found += {re.split(r"[^\w-]", line)[0].lower().replace("-", "_") for line in needed} - set(found)
+    return found[1:]
 
 
 def code(summary: Summary) -> int:
