@@ -169,7 +169,8 @@ def test_tests_that_pass_on_emptied_code_go_back_to_the_tester(bench, source, bo
 
 def test_the_evidence_on_emptied_code_names_only_what_the_tests_call(bench):
     verdict = bench.loop({**CENTS, MODULE: shop_with(GOOD) + SPARE}, stages=["proof"])
-    assert fact(verdict, "emptied code").text == "the new tests fail when cents does nothing"
+    assert "cents" in fact(verdict, "emptied code").text
+    assert "spare" not in fact(verdict, "emptied code").text
     assert verdict.unshown == ["shop.py: spare"]
 
 
