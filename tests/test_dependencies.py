@@ -125,3 +125,9 @@ def test_the_coder_is_not_blamed_for_the_network_or_the_disk():
     assert dependencies.blames_declaration(refusal)
     assert not dependencies.blames_declaration(f"WARNING: Retrying (Retry(total=4)) after connection broken\n{refusal}")
     assert not dependencies.blames_declaration("error: Failed to install: Permission denied")
+
+
+def test_a_lock_file_keeps_its_way_to_a_local_package(tmp_path):
+    old = b'url = "../lib"\n'
+    new = f'url = "../../../../{tmp_path.name}/lib"\nother = "../new"\n'.encode()
+    assert dependencies.with_paths_restored(old, new, tmp_path / "app") == old + b'other = "../new"\n'

@@ -5,11 +5,12 @@ import shutil
 from dataclasses import dataclass, field
 
 from ..errors import Failed
-from ..events import Shown
+from ..events import Edit, Shown
 from ..judge import commands
 from ..judge.findings import Finding, Verdict
 from ..project import dependencies
 from ..project.dependencies import Command
+from ..project.files import File
 from ..sandbox.sandbox import Program, Ran
 from ..text import cut, digest, listed, paragraphs, uncoloured
 from .context import Context
@@ -118,8 +119,16 @@ def _install(context: Context, needs: _Needs) -> _Done:
             ran = context.sandboxes.run(head, program, command.words[0])
         if ran.code != 0:
             return _Done(context.head.id, findings=[_refusal(ran)])
-        head = head.having({path: edit.after for path, edit in ran.patch.items() if path in locks})
+        head = head.having({lock: _for_checkout(context, lock, ran.patch[lock]) for lock in locks if lock in ran.patch})
     return _Done(head.id, list(context.head.patch_to(head)))
+
+
+def _for_checkout(context: Context, lock: str, edit: Edit) -> str | None:
+    old, new = map(context.store.get, edit)
+    if not (old and new):
+        return edit.after
+    data = dependencies.with_paths_restored(old.data, new.data, (context.repository.root / lock).parent)
+    return context.store.put(File(data, new.mode))
 
 
 def _is_at_hand(command: Command) -> bool:
@@ -131,7 +140,7 @@ def _refusal(ran: Ran) -> Finding:
     output = uncoloured(ran.output).strip()
     text = f"`{shlex.join(ran.command)}` {'ran out of time' if ran.code is None else 'failed'}:\n{cut(output, 3000)}"
     if not dependencies.blames_declaration(output):
-        raise Failed(f"{text}\nMend that, or add and install the dependency yourself. Then resume.")
+        raise Failed(f"{text}\nMend that, or add, install and commit the dependency yourself. Then resume.")
     return Finding("coder", "checks", text, "install")
 
 
@@ -162,4 +171,5 @@ def _prepare(context: Context) -> _Done:
     head = head.having({path: edit.after for path, edit in patch.items()})
     created = [path for path, edit in patch.items() if not edit.before]
     changed = list(context.head.patch_to(head))
-    return _Done(head.id, changed, created, list(filter(change.is_test, changed)), findings)
+    shown = [path for path in changed if path in head or path in context.base]
+    return _Done(head.id, shown, created, list(filter(change.is_test, changed)), findings)

@@ -13,7 +13,7 @@ import sys
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -25,6 +25,7 @@ LOCKS = {"uv.lock": "uv", "poetry.lock": "poetry"}
 INSTALLER_SETTINGS = ("uv.toml", "poetry.toml")
 _MANIFEST = re.compile(r"(.*/)?(pyproject\.toml|setup\.(cfg|py)|[^/]*requirements[^/]*\.txt|requirements/[^/]+\.txt)")
 _RECORDED_IN_LOCKS = ("project", "dependency-groups", "tool.uv", "tool.poetry")
+_WAY_OUT = re.compile(rb'"(?:\.\./)+([^"\n]+)"')
 _UNSATISFIABLE = re.compile(
     r"No solution found|No matching distribution|ResolutionImpossible|version solving failed|Failed to parse"
 )
@@ -170,6 +171,17 @@ def outdated_locks(locked: Tree, head: Tree) -> list[str]:
 
 def lock_command(lock: str) -> Command:
     return Command([LOCKS[posixpath.basename(lock)], "lock"], posixpath.dirname(lock) or ".")
+
+
+def with_paths_restored(old: bytes, new: bytes, folder: Path) -> bytes:
+    """Poetry records the way to a local package from the sandbox, and the lock file must have the way from `folder`."""
+    ways = {way[0]: (folder / os.fsdecode(way[0].strip(b'"'))).resolve() for way in _WAY_OUT.finditer(old)}
+
+    def restored(way: re.Match[bytes]) -> bytes:
+        same = (known for known, target in ways.items() if target.as_posix().endswith(f"/{os.fsdecode(way[1])}"))
+        return way[0] if way[0] in ways else next(same, way[0])
+
+    return _WAY_OUT.sub(restored, new)
 
 
 def install_commands(tree: Tree, lacking: list[Declared]) -> list[Command]:
