@@ -48,8 +48,10 @@ class Brief:
         wanted = []
         for path in dict.fromkeys([*project.given(task.prompt), *project.about(names, set())]):
             text = project.read(path)
+            if text.rstrip() in shown or (_CHANGELOG.fullmatch(path) and f"\n{path}:\n" in shown):
+                continue
             # Tests are the tester's business: the coder meets them when they fail.
-            if text.rstrip() in shown or (project.is_test(path) and task.may_dispute):
+            if project.is_test(path) and task.may_dispute:
                 continue
             unseen = excerpts.unseen(text, names, shown)
             if unseen or f'<file path="{path}" excerpt>' not in shown:

@@ -114,7 +114,8 @@ class Relevance:
             using = [path for path, _, line in hits if name in line]
             for path in using:
                 scores[path] += 2000 // len(using) >> rank
-        clues = {PurePosixPath(path).stem.strip("_"): 300 for path in near[:3]} | dict.fromkeys(subjects[:2], 1000)
+        clues = {PurePosixPath(path).stem.strip("_"): 1200 >> rank for rank, path in enumerate(near[:3])}
+        clues |= dict.fromkeys(subjects[:2], 1000)
         for clue, weight in clues.items():
             scores.update({path: weight for path in modules if clue in PurePosixPath(path).stem})
         return [

@@ -95,7 +95,7 @@ class Search(Tool):
 
 
 class Run(Tool):
-    """Run a shell command at the repository's root, in a private copy that has your edits so far, with the project's Python on PATH. Each command starts afresh: what it changes is dropped, unless `keep` makes that part of your edits. With `base`, it runs on the code as it was before this work began."""  # noqa: E501
+    """Run a shell command at the repository's root, in a private copy that has your edits so far, with the project's Python on PATH. Each command starts afresh: what it changes is dropped, unless `keep` makes that part of your edits. With `base`, it runs on the code as it was before this work began, with none of your files."""  # noqa: E501
 
     command: str = Field(max_length=100_000, pattern=r"^[^\x00]*$")
     keep: bool = False

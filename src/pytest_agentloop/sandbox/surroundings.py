@@ -97,8 +97,7 @@ class Surroundings:
     def _bring_folder(self, path: str, room: _Room) -> list[str]:
         source = self._checkout / path
         if self._is_environment(source):
-            is_ours = self._environment and source.resolve() == Path(sys.prefix).resolve()
-            self._link(path, self._environment if is_ours and self._environment else source)
+            self._link_environment(path, source)
             return []
         inside = os.listdir(source)
         if len(inside) > room.files:
@@ -108,6 +107,18 @@ class Surroundings:
         room.files -= len(inside)
         (self._root / path).mkdir(exist_ok=True)
         return [f"{path}/{name}" for name in inside]
+
+    def _link_environment(self, path: str, source: Path) -> None:
+        """Tests cannot write through a link, and tox puts their `--basetemp` inside the environment."""
+        outputs = self._setup.command.outputs
+        if self._environment and source.resolve() == Path(sys.prefix).resolve():
+            source = self._environment
+        if not any(output.is_relative_to(self._checkout / path) for output in outputs):
+            self._link(path, source)
+        elif self._checkout / path not in outputs:
+            (self._root / path).mkdir(exist_ok=True)
+            for entry in source.iterdir():
+                self._link_environment(f"{path}/{entry.name}", entry)
 
     def _is_environment(self, path: Path) -> bool:
         return path.name in _ENVIRONMENTS or any(os.path.exists(path / mark) for mark in ("pyvenv.cfg", "conda-meta"))

@@ -58,8 +58,10 @@ class Sitting:
             files.remove(place)
         if is_idle:
             return self._step_aside(summary, events)
-        self.host.terminal.conclude(events, self.folder)
-        self.host.after_run(events)
+        goes_on = summary.status == "paused" and runs.untold(self.folder)
+        if not goes_on:
+            self.host.terminal.conclude(events, self.folder)
+            self.host.after_run(events)
         return summary
 
     def _work(self, store: Store, is_new: bool) -> tuple[list[Event], bool]:
@@ -96,7 +98,7 @@ class Sitting:
             journal.append(Notice(line=f"{line}, and will be left in your files. To get a commit, commit yours first."))
 
     def _resume(self, journal: Journal, setup: Setup, store: Store, checkout: Checkout) -> None:
-        before, repository = summarise(journal.events), self.project.repository
+        before = summarise(journal.events)
         (started,) = of_kind(Started, journal.events)
         if not (self.cancels or store.has(started.origin.tree)):
             raise UsageError(f"The snapshot of run {self.folder.name} is gone from {store.folder}. Start a new run.")
@@ -105,12 +107,7 @@ class Sitting:
         self._listen(journal)
         retest = before.status == "failed" or bool(gate and gate.recheck and self.answer is None)
         journal.append(Resumed(retest=retest and not self.cancels, **self._opened(setup)))
-        left = [ended.folder for ended in of_kind(Ended, journal.events)[-1:] if ended.folder]
-        if left and (record := places.record_of(left[0])):
-            if patch := copy.edits_since(record, repository, store):
-                journal.append(Edited(patch=patch))
-            if record.parent == places.of_run(repository.root, self.folder.name):  # Not that of a copied checkout.
-                record.unlink()
+        self._take_edits(journal, store)
         checkout.recover(resuming=not self.cancels)
         if gate and self.answer is not None:
             steps.answer(journal, gate, approved=self.answer)
@@ -118,6 +115,22 @@ class Sitting:
             addition = self.project.secrets.hide(path.read_text("utf-8"))
             journal.append(Told(addition=addition, line="added to the spec:", text=addition))
             path.unlink()
+
+    def _take_edits(self, journal: Journal, store: Store) -> None:
+        """From the folder that was left for a person. Without its record, the folder is swept away."""
+        left = [ended.folder for ended in of_kind(Ended, journal.events)[-1:] if ended.folder]
+        if not (left and (record := places.record_of(left[0]))):
+            return
+        repository = self.project.repository
+        if patch := copy.edits_since(record, repository, store):
+            journal.append(Edited(patch=patch))
+        # A copied checkout leaves the folder to the original, but a moved one has no original.
+        first_home = Path(of_kind(Started, journal.events)[0].request["home"])
+        depth = len(self.project.home.relative_to(repository.root).parts)
+        first_root = Path(*first_home.parts[: len(first_home.parts) - depth])
+        roots = [repository.root] if first_root.exists() else [repository.root, first_root]
+        if record.parent in [places.of_run(root, self.folder.name) for root in roots]:
+            record.unlink()
 
     def _listen(self, journal: Journal) -> None:
         host, junit = self.host, Path(self.request.junit) if self.request.junit else None
