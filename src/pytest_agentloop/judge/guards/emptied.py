@@ -3,7 +3,7 @@
 from ...project import form, units
 from ...project.store import Tree
 from ...text import listed, mentions
-from ...worker.protocol import Job, Trial, replaced, under
+from ...worker.protocol import Job, Trial, file_of, replaced, under
 from .. import alterations
 from ..change import Touched
 from ..findings import Finding, Verdict, failed, passed, unsure
@@ -40,6 +40,8 @@ def check(probe: Probe) -> Verdict:
         return passed(GUARD, f"the new tests fail with {names} emptied")
     if not outcome.having("passed"):
         return unsure(GUARD, "no test ran on the emptied code")
+    if _old_tests_notice(probe, tree, patience):
+        return passed(GUARD, f"old tests fail with {names} emptied")
     text = f"the new tests still pass with {listed(each.name for each in probe.new_functions)} emptied"
     blocks = (goal.needs_tests or not goal.foreign) and not _shows_other_code(probe)
     finding = Finding(
@@ -50,6 +52,17 @@ def check(probe: Probe) -> Verdict:
 
 def _notices(probe: Probe, trial: Trial) -> bool:
     return trial.number == 0 and trial.result == "killed" and bool(under([trial.test], probe.passing_new_tests))
+
+
+def _old_tests_notice(probe: Probe, tree: Tree, patience: float) -> bool:
+    """A private helper that nobody asked for may only serve what the code did before."""
+    names = [each.name.rpartition(".")[2] for each in probe.new_functions]
+    if not all(name.startswith("_") and not mentions(probe.inquiry.goal.spec, name) for name in names):
+        return False
+    beside = under(probe.inquiry.survey.selected, set(map(file_of, probe.passing_new_tests)))
+    job = Job(asked=beside, stop_early=True, patience=patience)
+    failing = probe.inquiry.sessions.run(tree, job, "trying the old tests on emptied code").having("failed")
+    return bool(beside and set(failing).difference(probe.inquiry.baseline.failed(failing)))
 
 
 def _matters(probe: Probe, function: Touched, is_reached: bool) -> bool:

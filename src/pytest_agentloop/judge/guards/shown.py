@@ -30,7 +30,7 @@ def check(inquiry: Inquiry) -> Verdict:
     if skipped := [test for test in tests if after[test] == "skipped"]:
         facts.append(Fact("skipped here", listed(skipped, 20)))
     if turned:
-        names = listed(test.partition("::")[2] for test in turned)
+        names = listed(dict.fromkeys(test.partition("::")[2] for test in turned))
         text = f"{len(turned)} of {count(len(rows), 'test')} failed without the change: {names}"
         return Verdict(facts=[Fact(GUARD, text, "passed", _HEADINGS, rows), *facts], written=inquiry.novelty.written)
     if red.only_removes_tests(inquiry) and old_tests.outdated(inquiry):
