@@ -39,9 +39,14 @@ def _holds(old: Any, new: Any, *, checks: bool) -> bool:
         return False
     checks = checks or isinstance(old, ast.Assert | ast.withitem | ast.ExceptHandler) or _is_assertion(old)
     if isinstance(old, ast.Dict) and not checks:
-        repeated = [len(table.keys) - len({key and ast.dump(key) for key in table.keys}) for table in (old, new)]
-        return repeated[1] <= repeated[0] and _added(_pairs(old), _pairs(new), checks=False) is not None
+        is_overridden = _repeated_keys(new) > _repeated_keys(old)
+        return not is_overridden and _added(_pairs(old), _pairs(new), checks=False) is not None
     return all(_field_holds(old, name, value, getattr(new, name), checks) for name, value in ast.iter_fields(old))
+
+
+def _repeated_keys(table: Any) -> int:
+    keys = [ast.dump(key) for key in table.keys if key]
+    return len(keys) - len(set(keys))
 
 
 def _pairs(table: Any) -> list[ast.Tuple]:
