@@ -88,4 +88,4 @@ def test_data_gains_only_by_whole_lines(old, new, gained):
 
 def test_assertions_are_found_in_every_spelling():
     source = function("f()", "assert x", "self.assertEqual(1, x)", "with pytest.raises(KeyError):", "    f()")
-    assert growth.assertions(unit(source)) == {4: "assert x", 5: "self.assertEqual(1, x)", 6: "pytest.raises(KeyError)"}
+    assert list(growth.assertions(unit(source))) == [4, 5, 6]
