@@ -61,6 +61,7 @@ def kill_once(seed, length):
                 time.sleep(0.01)
             time.sleep(delay)
             if process.poll() is not None:
+                assert process.returncode == 0, process.log.read_text()
                 return []
             process.send_signal(number)
         checkout.wait(process, 600)

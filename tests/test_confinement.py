@@ -34,6 +34,7 @@ def test_probe():
     (home / ".cache/able").write_text(", ".join(able))
     assert open("data/prices.txt").read() == "mine"
 """
+ONE_TEST = NEW_TEST.partition("\n\ndef test_thousands")[0]
 CARELESS = "__import__('os').system('rm -rf todo.txt NOTES.md data .git')"
 
 
@@ -104,7 +105,6 @@ def test_secrets_reach_no_prompt_and_no_result(checkout):
 
 def test_each_violent_test_becomes_short_feedback_with_a_place(checkout):
     violence = {
-        "Hung": ["import subprocess", "subprocess.run(['sleep', '100'], start_new_session=True)"],
         "SIGSEGV": ["import ctypes", "ctypes.string_at(0)"],
         "MemoryError": ["bytearray(1 << 40)"],
         "printing more than": ["while True:", "    print('x' * 1_000_000)"],
@@ -112,13 +112,21 @@ def test_each_violent_test_becomes_short_feedback_with_a_place(checkout):
         "reading from stdin": ["input()"],
         "RecursionError": ["return cents(price)"],
     }
-    checkout.settings("test_timeout = 5")
-    tests = NEW_TEST.partition("\n\ndef test_thousands")[0]
     attempts = [attempt(*body, BAD) for body in violence.values()]
-    assert checkout.is_green(checkout.implement(team(*attempts, attempt(GOOD), tests=tests)))
+    assert checkout.is_green(
+        checkout.implement(team(*attempts, attempt(GOOD), tests=ONE_TEST), "--agent-max-retries=6")
+    )
 
     for told, heard in zip(violence, checkout.service.of("coder")[1:], strict=True):
         assert told in heard.latest
         assert f"{MODULE}:" in heard.latest
         assert len(heard.latest) < 2500
+
+
+def test_a_hang_is_located_and_its_processes_are_ended(checkout):
+    checkout.settings("test_timeout = 4")
+    hangs = attempt("import subprocess", "subprocess.run(['sleep', '100'], start_new_session=True)")
+    assert checkout.is_green(checkout.implement(team(hangs, attempt(GOOD), tests=ONE_TEST)))
+    feedback = checkout.service.of("coder")[1].latest
+    assert ("Hung" in feedback, f"{MODULE}:" in feedback) == (True, True)
     assert not checkout.running()

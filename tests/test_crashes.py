@@ -50,12 +50,23 @@ def test_a_kill_in_delivery_ends_in_exactly_one_commit(checkout, moment):
     assert (checkout.git("status", "--porcelain"), checkout.leftovers()) == ("", [])
 
 
+def test_what_a_run_had_no_time_to_remove_goes_at_the_next_resume(checkout):
+    checkout.put({"../idle.py": "from pytest_agentloop.api import workflow\n\n@workflow\ndef idle(run):\n    pass\n"})
+    assert checkout.call("agentloop", "run", "../idle.py").code == 0
+    run_id = checkout.results.name
+    checkout.put({f".git/agentloop/runs/{run_id}/HEAD": "", f"../home/.local/state/agentloop/{run_id}-0000/lock": ""})
+    assert (checkout.call("agentloop", "resume").code, checkout.leftovers()) == (0, [])
+
+
 def test_cancel_undoes_half_a_delivery_and_keeps_later_edits(checkout):
     checkout.script(team(attempt(GOOD)))
     checkout.wait(checkout.spawn_doomed("between two files", signal.SIGKILL, IMPLEMENT))
     assert (checkout.text(MODULE), (checkout.root / TEST_FILE).exists()) == (module(GOOD), False)
-    checkout.put({MODULE: "# mine\n" + module(GOOD)})
+    checkout.put({MODULE: "# mine\n" + module(GOOD), ".git/index.lock": ""})
+    blocked = checkout.call("agentloop", "cancel")
+    assert (blocked.code, "index.lock" in blocked.output) == (4, True)
 
+    (checkout.root / ".git/index.lock").unlink()
     assert checkout.call("agentloop", "cancel").code == 0
     assert (checkout.text(MODULE), checkout.git("status", "--porcelain")) == ("# mine\n" + START, f" M {MODULE}")
 

@@ -95,7 +95,7 @@ def test_no_commit_with_a_test_deleted_by_approval_and_a_coder_kept_to_its_files
 
     assert (ended.code, checkout.head(), checkout.text(MODULE)) == (0, checkout.before[0], module(GOOD))
     assert checkout.git("status", "--porcelain") == f" M {MODULE}\n D {OLD_FILE}\n?? {TEST_FILE}"
-    assert "extra.py" in checkout.service.of("coder")[1].latest
+    assert f"only {MODULE}" in checkout.service.of("coder")[1].latest
 
 
 def test_a_refactor_moves_a_file_with_its_mode_and_doctests(checkout):

@@ -115,7 +115,7 @@ def test_what_a_hook_formats_is_tested_and_its_staged_settings_stay_staged(check
     assert checkout.is_green(ended)
     assert checkout.git("show", f"HEAD:{MODULE}") == module(GOOD).rstrip()
     assert checkout.git("status", "--porcelain") == f"M  {settings}\n?? todo.txt"
-    assert ended.output.count("final run: 3 passed") == 2
+    assert ended.output.count("whole suite: 3 passed") == 2
 
 
 def test_a_hook_that_breaks_the_code_leaves_no_commit(checkout):

@@ -22,7 +22,7 @@ def chat(run):
 def test_every_kind_of_bad_reply_changes_nothing_and_is_paid_for(checkout):
     transient = [Refusal(429, "rate_limit_error"), Refusal(500, "api_error"), Refusal(408, "timeout_error")]
     broken = [Odd(how, HALF) for how in ("dropped", "short", "error", "garbled")]
-    unusable = [Odd("max_tokens", HALF), Odd("refusal"), []]
+    unusable = [Odd("max_tokens", HALF), []]
     useless = [[use("shell", command="ls")], [use("write_file"), done()], [words("```python\nx = 1\n```")]]
     replies = team(*broken, *unusable, *useless, attempt(GOOD))
     replies["planner"][:0] = transient
@@ -58,6 +58,7 @@ def test_a_service_that_cannot_help_leaves_a_resumable_run(checkout):
         ([Refusal(429, "rate_limit_error", "enforced_spend_limit_reached")], 2),
         ([Refusal(529, "overloaded_error")] * 8, 2),
         ([[words("I would do this.")]] * 3, 4),
+        ([Odd("refusal")], 1),
     ]
     for number, (faults, code) in enumerate(stops):
         checkout.script({"planner": faults})

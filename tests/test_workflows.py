@@ -149,7 +149,7 @@ def test_a_background_run_is_watched_and_listed(checkout):
     watcher = checkout.spawn("agentloop", "watch")
     release.set()
     assert checkout.is_green(checkout.wait(watcher))
-    assert "final run: 3 passed" in checkout.call("agentloop", "status").output
+    assert "whole suite: 3 passed" in checkout.call("agentloop", "status").output
     probe = "from pytest_agentloop.frontends import cli; import sys; cli.main(['list']); cli.main(['status'])"
     listed = checkout.run(
         "python", "-c", f"{probe}; assert not {{'anthropic', 'pytest', 'pydantic'}} & set(sys.modules)"
@@ -198,7 +198,7 @@ def test_a_run_from_pytest_is_paused_and_resumed_over_mcp(checkout):
 
     (run,) = asyncio.run(drive())["runs"]
     assert (run["status"], run["commit"]) == ("passed", checkout.head())
-    assert "final run: 3 passed" in progress
+    assert "whole suite: 3 passed" in progress
     assert len(checkout.service.of("coder")) == 1
 
 
@@ -215,6 +215,22 @@ def test_users_can_test_a_workflow_with_the_scripted_model(checkout, monkeypatch
     assert run_workflow(summarise, checkout.root, model, name=MODULE).gate["detail"] == "It labels."
     assert resume_workflow(summarise, checkout.root, model, approve=True).status == "passed"
     assert checkout.text("summary.txt") == "It labels."
+
+
+def test_cancel_takes_back_a_kept_attempt_except_what_a_person_has_committed(checkout):
+    body = """
+        from pytest_agentloop.api import Failed
+        run.write("wanted.txt", "a")
+        run.write("unwanted.txt", "b")
+        raise Failed("Half done.")
+    """
+    assert checkout.call(*flow(checkout, body), "--keep").code == 1
+    checkout.git("add", "wanted.txt")
+    checkout.git("commit", "--quiet", "--message=Mine")
+    assert checkout.git("status", "--porcelain") == "?? unwanted.txt"
+
+    assert checkout.call("agentloop", "cancel").code == 0
+    assert (checkout.git("status", "--porcelain"), checkout.text("wanted.txt")) == ("", "a")
 
 
 def test_a_workflow_that_ends_on_failing_tests_fails(checkout):

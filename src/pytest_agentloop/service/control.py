@@ -19,6 +19,7 @@ from ..kernel.journal import of_kind
 from ..project import files
 from ..project.repository import Repository
 from ..reports.summary import Summary
+from ..sandbox import places
 from ..text import encodable
 from . import catalog, comparison, runs, wiring
 from .project import Project, settings_of
@@ -51,6 +52,7 @@ def resume(
     if answer is not None and not summary.gate:
         raise UsageError(f"Run {folder.name} is {summary.status}, and not waiting for an answer.")
     if summary.status == "passed":
+        _tidy(request, folder)
         host.terminal.show(summary, folder, [])
         return summary
     if request.base and summary.status == "failed":
@@ -86,6 +88,7 @@ def cancel(folder: Path, host: Host) -> Summary:
     if summary.status == "passed":
         raise UsageError(f"Run {folder.name} has passed, so there is nothing to cancel.")
     if summary.status == "cancelled":
+        _tidy(request, folder)
         host.terminal.show(summary, folder, [])
         return summary
     home, settings, workflow = Path(request.home), config.Settings(), None
@@ -99,6 +102,17 @@ def cancel(folder: Path, host: Host) -> Summary:
         return Sitting(
             project, request, host, wiring.choose_model(project, host), workflow, folder, cancels=True
         ).hold()
+
+
+def _tidy(request: Request, folder: Path) -> None:
+    """A run that is over may have been killed before it had removed its snapshot and its sandboxes."""
+    if runs.is_live(folder):
+        return
+    with contextlib.suppress(UsageError, OSError):  # Results can be read where their project is not.
+        home = Path(request.home)
+        project = Project.open(Repository.around(home), home, config.Settings())
+        files.remove(project.store_of(folder.name))
+        places.sweep(places.of_all_runs(project.repository.root))
 
 
 def stored_request(folder: Path) -> Request:

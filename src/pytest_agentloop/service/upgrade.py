@@ -38,7 +38,8 @@ def migrate(folder: Path, repository: Repository, store: Store, *, approve: bool
         rest: list[Event] = [Delivered(time=time, head="", commit=made), ended]
         placed = {}
     else:
-        rest = [Delivering(time=time, head="", files=placed, unfinished=True), Delivered(time=time, head="")]
+        plan = Delivering(time=time, head="", parent=repository.head(), files=placed, unfinished=True)
+        rest = [plan, Delivered(time=time, head="")]
         rest.append(Ended(time=time, status="interrupted", code=2, reason="", files=list(placed), patch=diff))
     now = snapshot.take(repository, store)
     without = now.tree.having({path: _without(store, now.tree.read(path), edit) for path, edit in placed.items()})
