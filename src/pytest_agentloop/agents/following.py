@@ -15,6 +15,7 @@ from ..sandbox.sandbox import Program
 from .task import Subject
 
 _SECONDS = 8
+_LAST_FUNCTIONS = 70
 _FENCED = re.compile(r"^[ \t]*```(?:py|python|pycon|python3)?\n(.*?)^[ \t]*```", re.MULTILINE | re.DOTALL)
 _INDENTED = re.compile(r"(?:^(?: {4}|\t).*\n?\n?)+", re.MULTILINE)
 _PROMPTED = re.compile(r"^[ \t]*(?:>>>|\.\.\.) (.*)$", re.MULTILINE)
@@ -36,7 +37,8 @@ def examples(text: str) -> list[str]:
 def executed(sandboxes: Sandboxes, tree: Tree, subject: Subject, near: list[str]) -> dict[str, list[int]]:
     """For each file, the first lines of the functions that ran. `near` are files whose names an example may use.
 
-    An example sets things up before it goes wrong, so the files whose functions came into play late are first.
+    An example sets things up before it goes wrong, so only the functions that came into play late count, and the
+    later the more.
     """
     setup, code = sandboxes.setup, examples(subject.text)
     if not (setup.settings.run_tool and (code or subject.tests)):
@@ -53,7 +55,8 @@ def executed(sandboxes: Sandboxes, tree: Tree, subject: Subject, near: list[str]
     found: dict[str, list[int]] = {}
     weights = Counter[str]()
     with contextlib.suppress(ValueError, TypeError):  # It ran out of time.
-        for order, (path, line) in enumerate(json.loads(ran.output.rstrip().rpartition("\n")[2])):
+        called = json.loads(ran.output.rstrip().rpartition("\n")[2])
+        for order, (path, line) in enumerate(called[-_LAST_FUNCTIONS:]):
             if path in tree:
                 found.setdefault(path, []).append(line)
                 weights[path] += order**2
