@@ -65,7 +65,10 @@ class Relevance:
         found = []
         for name in dict.fromkeys(_PATH.findall(_prose(text))[:20]):
             matching = [path for path in self.tree.entries if path.endswith(name) and f"/{path}".endswith(f"/{name}")]
-            found += matching if len(matching) < 3 else []
+            if name in matching:
+                found.append(name)
+            elif len(matching) < 3:
+                found += matching
         return found
 
     def about(self, names: list[str], words: set[str]) -> list[str]:
