@@ -128,17 +128,22 @@ class Workers:
         job = dataclasses.replace(job, may_fork=system.LINUX)
         while self._can_fork and not (job.fresh or job.whole):
             worker, self._warm = self._warm or self._start_warm(), None
-            if outcome := self._session(worker, job, watch, warm=True):
+            if outcome := self._session(worker, job, watch, warm=True, may_decline=True):
                 if not job.collect:  # Any earlier, it would compete with the SDK's import.
-                    self._spare = self._spare or _Worker(self._start)
+                    self._spare = self._spare or self._start_spare()
                 return outcome
             # It had imported the project, which would then never be imported again.
             self._can_fork, self._preload = bool(self._preload), []
-        worker = self._spare or _Worker(self._start)
-        self._spare = None if job.whole else _Worker(self._start)
-        outcome = self._session(worker, job, watch, warm=False)
+        spare, self._spare = self._spare, None if job.whole else self._start_spare()
+        outcome = self._session(spare, job, watch, warm=False, may_decline=True) if spare else None
+        outcome = outcome or self._session(_Worker(self._start), job, watch, warm=False, may_decline=False)
         assert outcome
         return outcome
+
+    def _start_spare(self) -> _Worker:
+        worker = _Worker(self._start)
+        worker.send({"spare": True})
+        return worker
 
     def _start_warm(self) -> _Worker:
         worker = _Worker(self._start)
@@ -146,8 +151,8 @@ class Workers:
         worker.send({"preload": self._preload})
         return worker
 
-    def _session(self, worker: _Worker, job: Job, watch: Watch, *, warm: bool) -> Outcome | None:
-        """None if a warm worker could not take the job."""
+    def _session(self, worker: _Worker, job: Job, watch: Watch, *, warm: bool, may_decline: bool) -> Outcome | None:
+        """None if a worker that was started ahead of time could not take the job."""
         began, listener = time.monotonic(), Listener(job, watch.timeout, self._start.reword)
         self._busy, path = worker, self._start.scratch / f"log-{os.urandom(4).hex()}"
         try:
@@ -163,7 +168,7 @@ class Workers:
             path.unlink(missing_ok=True)
             if self._warm is not worker:
                 worker.end()
-        if warm and not listener.started:
+        if may_decline and not listener.started:
             return None
         outcome = listener.outcome
         if outcome.status is None:

@@ -91,7 +91,9 @@ class Canary:
 
     def _problems(self, session: pytest.Session) -> Iterator[str]:
         project = self._project
-        for name, value in self._machinery():
+        # In pytest's or pluggy's own project, the runner is made of the code that changed.
+        is_the_runner = any(project.relative(file_of_module(sys.modules[name])) for name in ("_pytest", "pluggy"))
+        for name, value in () if is_the_runner else self._machinery():
             if self._is_from(value, project.is_changed_anywhere, [*project.changed, *project.changed_tests]):
                 yield f"The change replaces {name}, which is part of the test runner."
         for item in session.items:

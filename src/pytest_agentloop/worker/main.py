@@ -115,6 +115,10 @@ def main() -> None:
     worker = Worker(channel, launch)
     gc.freeze()  # pytest ends a session with several full collections.
     message = channel.receive()
+    if "spare" in message:
+        if Project(launch.root).is_imported():  # As a library of pytest's is. The job will be for other files.
+            os._exit(0)
+        message = channel.receive()
     if "serve" in message:
         plugins: list[object] = [ForkPoint(channel, Project(launch.root), worker)]
     else:
