@@ -79,14 +79,6 @@ def test_changing_an_old_test_waits_and_is_a_prompt_on_a_terminal(checkout):
         assert checkout.is_green(checkout.wait(process), HAS_NO_COLON)
 
 
-def test_an_approved_test_that_changes_again_needs_approval_again(checkout):
-    versions = [OLD_TEST.replace("Tea:", 'Tea:" + "'), OLD_TEST.replace('== "Tea:"', '!= "Tea:"')]
-    replies = {**NO_COLON, "tester": [saves({OLD_FILE: version}) for version in versions]}
-    assert checkout.implement(replies, spec="label adds no colon.").code == 2
-    again = checkout.call("agentloop", "approve")
-    assert (again.code, '!= "Tea:"' in again.output) == (2, True)
-
-
 def test_no_commit_with_a_test_deleted_by_approval_and_a_coder_kept_to_its_files(checkout):
     checkout.settings(f"[tool.agentloop.agents.coder]\nwritable = [{MODULE!r}]")
     tester = [[use("delete_file", path=OLD_FILE), *saves({TEST_FILE: NEW_TEST})]]

@@ -202,12 +202,12 @@ def test_a_suite_that_cannot_start_stops_the_run_before_any_writing(checkout, fi
     assert not checkout.service.of("coder")
 
 
-def test_the_demo_needs_no_key_and_includes_a_repair(checkout):
+def test_the_demo_needs_no_key_and_includes_repairs(checkout):
     del checkout.env["ANTHROPIC_API_KEY"]
     checkout.script({})
     ended = checkout.run("agentloop", "demo")
     assert (ended.code, "recorded" in ended.output) == (0, True), ended.output
-    assert "PASSED (2 attempts" in ended.output
+    assert "PASSED (3 attempts" in ended.output
     assert checkout.snapshot() == checkout.before
 
 

@@ -66,10 +66,8 @@ def test_a_service_that_cannot_help_leaves_a_resumable_run(checkout):
         assert checkout.is_red(checkout.call(*command), code)
         assert len(checkout.service.heard) == len(faults)
 
-    checkout.script(team(attempt(GOOD), planner=[Odd("", [done("shop.cents")], prompt_tokens=64)]))
-    ended = checkout.call("agentloop", "resume")
-    assert checkout.is_green(ended)
-    assert "may have cut the prompt" in ended.output
+    checkout.script(team(attempt(GOOD)))
+    assert checkout.is_green(checkout.call("agentloop", "resume"))
 
 
 @pytest.mark.parametrize("model", ["claude-opus-5-6", "some-local-model"])
@@ -87,6 +85,10 @@ def chat(checkout, replies=()):
     checkout.put({"../chat.py": CHAT})
     checkout.script({"reader": replies})
     return checkout.call("agentloop", "run", "../chat.py")
+
+
+def test_a_server_that_cuts_the_prompt_is_noticed(checkout):
+    assert "may have cut the prompt" in chat(checkout, [Odd("", [done()], prompt_tokens=64)]).output
 
 
 def test_the_context_limit_holds_when_one_reply_reads_everything(checkout):

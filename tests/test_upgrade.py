@@ -75,6 +75,25 @@ def test_a_killed_run_resumes_and_pays_for_no_reply_twice(checkout):
     assert (checkout.text(MODULE), checkout.git("status", "--porcelain")) == (module(GOOD), "")
 
 
+def test_a_run_that_was_killed_just_after_its_commit_is_finished_without_another(checkout):
+    run_id, parent = restore(checkout, "finished"), checkout.head()
+    journal = checkout.results / "journal.jsonl"
+    records = [json.loads(line) for line in journal.read_text().splitlines()]
+    last = [record["kind"] for record in records].index("committing")
+    records[last]["parent"] = parent
+    journal.write_text("".join(json.dumps(record) + "\n" for record in records[: last + 1]))
+    (checkout.results / "summary.json").unlink()
+    checkout.script({})
+    # That release committed from an index of its own, and updated the user's afterwards.
+    checkout.git("add", "--all")
+    checkout.git("commit", "--quiet", f"--message=Add cents\n\nAgentloop-Run: {run_id}")
+    checkout.git("read-tree", parent)
+
+    assert checkout.call("agentloop", "resume").code == 0
+    assert (checkout.status()["commit"], checkout.git("rev-parse", "HEAD~")) == (checkout.head(), parent)
+    assert (checkout.git("status", "--porcelain"), checkout.service.heard) == ("", [])
+
+
 def test_approval_finishes_a_waiting_run_with_the_tests_as_edited_in_the_checkout(checkout):
     checkout.script({})
     restore(checkout, "waiting")

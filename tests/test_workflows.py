@@ -15,7 +15,7 @@ from pytest_agentloop.testing import ScriptedModel, call, resume_workflow, run_w
 
 from .checkout import PROGRAMS, eventually
 from .service import done
-from .shop import GOOD, MODULE, SPEC, attempt, team
+from .shop import GOOD, MODULE, OLD_TEST, SPEC, attempt, saves, team
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 HEADER = "from pytest_agentloop.api import workflow\n\n"
@@ -84,6 +84,14 @@ def test_a_branch_that_clashes_with_another_runs_again_on_top_of_it(checkout):
     """
     assert checkout.call(*flow(checkout, body)).code == 0
     assert (checkout.text("NOTES.md"), checkout.text("other.txt")) == ("# green tea shop\n", "apart")
+
+
+def test_an_approved_test_that_changes_again_needs_approval_again(checkout):
+    versions = [OLD_TEST.replace('== "Tea:"', weaker) for weaker in ('!= "tea"', '!= "coffee"')]
+    checkout.script({"tester": [saves({"tests/test_label.py": version}) for version in versions]})
+    assert checkout.call(*flow(checkout, "run.agent('tester', 'One.')\nrun.agent('tester', 'Two.')\n")).code == 2
+    assert checkout.is_red(checkout.call("agentloop", "approve"), 2)
+    assert "coffee" in checkout.summary["gate"]["detail"]
 
 
 def test_a_waiting_run_blocks_no_other_and_lands_on_top_of_it(checkout):
