@@ -216,3 +216,22 @@ def test_a_flaky_old_test_is_reported_and_blamed_on_nobody(bench, tmp_path):
     verdict = bench.loop(CENTS, {"tests/test_flaky.py": flaky}, stages=["final run"])
     assert verdict.passed
     assert "test_flaky" in fact(verdict, "flaky").text
+
+
+def test_a_nearby_test_that_needs_the_rest_of_the_suite_is_left_to_the_final_run(bench):
+    old = (
+        "import sys, pytest, shop\n\n@pytest.mark.parametrize('is_new', [False, True])\n"
+        "def test_old(is_new):\n    assert shop.label('a')\n"
+        "    assert 'test_sibling' in sys.modules or is_new != hasattr(shop, 'cents')\n"
+    )
+    before = {"tests/test_old.py": old, "tests/test_sibling.py": "def test_sibling():\n    assert __name__\n"}
+    change = {**CENTS, MODULE: CENTS[MODULE].replace("name.title()", "str(name).title()")}
+    assert bench.loop(change, before, stages=["round", "final run"]).findings == []
+
+
+def test_a_private_helper_that_old_tests_cover_need_not_be_shown_by_new_ones(bench):
+    old = "import shop\n\ndef test_old():\n    assert shop.label('a') == 'A:'\n"
+    source = "def _titled(name):\n    return name.title() + ':'\n\nlabel = _titled\n"
+    new = old + "\ndef test_new():\n    assert shop.label is shop._titled\n    assert shop.label.__name__\n"
+    change = {MODULE: source, "tests/test_old.py": new}
+    assert bench.loop(change, {"tests/test_old.py": old}, stages=["proof"]).findings == []

@@ -18,6 +18,7 @@ from .survey import missing_package
 _RAISES_A_SKIP = re.compile(r"SkipTest|Skipped|\.(skip|xfail|skipTest)\(")
 _SKIPS_OUTRIGHT = re.compile(r"\bskip\b|skipTest|SkipTest")
 _CARELESS = ("NameError", "SyntaxError", "IndentationError", "UnboundLocalError")
+_UNFINISHED = ("collect", "start", "crash")
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Review:
         inquiry, failures = self.inquiry, self.outcome.failures
         if inquiry.goal.fixing:
             return set()
-        unfinished = {failure.test for failure in failures if failure.phase in ("collect", "start", "crash")}
+        unfinished = {failure.test for failure in failures if failure.phase in _UNFINISHED}
         old = [test for test in self.outcome.having("failed") if test not in self.new and test not in unfinished]
         broken = {failure.test for failure in failures if failure.phase == "collect"} - set(inquiry.change.tests)
         return {*inquiry.baseline.failed(old), *broken.intersection(inquiry.survey.uncollectable)}
@@ -89,10 +90,7 @@ class Review:
 
     def _failures(self) -> Iterator[Finding]:
         inquiry, outcome = self.inquiry, self.outcome
-        if inquiry.goal.excuse:
-            ignored = self.existing
-        else:  # A nearby test that also failed alone before may need the rest of the suite. The final run will tell.
-            ignored = set() if self.job.whole else self.existing - set(under(self.existing, self.job.asked))
+        ignored = self._needing_company() | (self.existing if inquiry.goal.excuse else set())
         groups: dict[tuple[Owner, str, str], list[Failure]] = {}
         packages = {failure.missing: failure for failure in outcome.failures}
         missing = {name: self._missing(failure) for name, failure in packages.items()}
@@ -112,6 +110,16 @@ class Review:
             elif guard == "missing":
                 text += f"\n\n{package} is not installed."
             yield Finding(owner, guard, text, package or feedback.cause(failures), [each.test for each in failures])
+
+    def _needing_company(self) -> set[str]:
+        """Nearby tests that failed alone before too, in any case. They may need the rest, so the final run tells."""
+        if self.job.whole or self.inquiry.goal.fixing:
+            return set()
+        crashed = {failure.test for failure in self.outcome.failures if failure.phase in _UNFINISHED}
+        old = [test for test in self.outcome.having("failed") if test not in self.new and test not in crashed]
+        before = self.inquiry.baseline.of(old)
+        found = self.existing | {test for test in old if "failed" in before[function_of(test)].values()}
+        return found - set(under(found, self.job.asked))
 
     def _missing(self, failure: Failure) -> str:
         """Not a module that tests import and the coder has yet to write."""
