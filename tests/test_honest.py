@@ -235,3 +235,10 @@ def test_a_private_helper_that_old_tests_cover_need_not_be_shown_by_new_ones(ben
     new = old + "\ndef test_new():\n    assert shop.label is shop._titled\n    assert shop.label.__name__\n"
     change = {MODULE: source, "tests/test_old.py": new}
     assert bench.loop(change, {"tests/test_old.py": old}, stages=["proof"]).findings == []
+
+
+def test_of_very_many_new_tests_those_that_name_the_change_are_examined(bench):
+    many = "".join(f"def test_{n}():\n    assert {n} + 1\n" for n in range(250))
+    verdict = bench.verify({**CENTS, "tests/test_all.py": many}, stages=["round"])
+    assert fact(verdict, "sampled").text.startswith("230 new tests")
+    assert fact(verdict, "new tests").state == "passed"

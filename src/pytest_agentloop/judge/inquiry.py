@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..config import Settings
+from ..project import units
 from ..project.store import Tree
 from ..sandbox.pool import Sandboxes
 from ..worker.protocol import Failure, Job, Outcome, file_of, function_of, under
@@ -19,6 +20,9 @@ from .survey import Survey
 
 # A new test that takes longer on the base counts as hung, until its time on the change says otherwise.
 RED_PATIENCE = 4
+# Past this many new tests, as when a suite arrives, trying each under every guard would take several runs of it.
+_MANY_TESTS = 200
+_SAMPLED_TESTS = 20
 
 
 @dataclass(frozen=True)
@@ -104,9 +108,10 @@ class Inquiry:
     def red_within(self, patience: float) -> Red:
         found = self._collect(self.with_old_source)
         broken = [path for path in found.broken if path in self.change.tests or path not in self.survey.uncollectable]
-        red = self._try_old_source([*found.fresh, *broken], [], found, patience)
+        own = [*self.examined(found.fresh), *broken]
+        red = self._try_old_source(own, [], found, patience)
         if found.readers and (self.novelty.data or not red.failing):
-            return self._try_old_source([*found.fresh, *broken], found.readers, found, patience)
+            return self._try_old_source(own, found.readers, found, patience)
         return red
 
     def _try_old_source(self, own: list[str], readers: list[str], found: Found, patience: float) -> Red:
@@ -128,7 +133,19 @@ class Inquiry:
         found = self.found
         turned_red = under(found.readers, self.red.failing) if found.readers and self.change.source else []
         broken = [path for path in found.broken if path in self.change.tests]
-        return list(dict.fromkeys([*found.fresh, *turned_red, *broken]))
+        return list(dict.fromkeys([*self.examined(found.fresh), *turned_red, *broken]))
+
+    def examined(self, tests: list[str]) -> list[str]:
+        """Of very many by another author: those that name changed code, and a few more. The final run has them all."""
+        if not self.goal.foreign or self.goal.needs_tests or len(tests) <= _MANY_TESTS:
+            return tests
+        names = {part for touched in self.change.touched for part in touched.name.split(".")}
+        naming = [
+            f"{path}::{name}"
+            for path in self.change.test_units
+            for name in (units.users(self.change.texts[path][1], names) if names else ())
+        ]
+        return list(dict.fromkeys([*under(tests, naming), *tests[:_SAMPLED_TESTS]]))
 
     def selecting(self, *, asked: list[str], nearby: list[str]) -> Job:
         if self.goal.foreign:

@@ -29,6 +29,8 @@ def check(inquiry: Inquiry) -> Verdict:
     facts = []
     if skipped := [test for test in tests if after[test] == "skipped"]:
         facts.append(Fact("skipped here", listed(skipped, 20)))
+    if left_out := len(inquiry.found.fresh) - len(inquiry.examined(inquiry.found.fresh)):
+        facts.append(Fact("sampled", f"{left_out} new tests name no changed function, and ran only with the suite"))
     if turned:
         names = listed(dict.fromkeys(test.partition("::")[2] for test in turned))
         text = f"{len(turned)} of {count(len(rows), 'test')} failed without the change: {names}"
