@@ -22,6 +22,7 @@ _RULES = ("AGENTS.md", "CLAUDE.md")
 _GUIDES = ("CONTRIBUTING.md", "CONTRIBUTING.rst", "CONTRIBUTING", ".github/CONTRIBUTING.md")
 _CHANGELOG = re.compile(r"(docs?/)?(change(log|s)|history|news)(\.(md|rst|txt))?", re.IGNORECASE)
 _PYTEST_SETTINGS = re.compile(r"^\[(?:tool[.:])?pytest[^\n]*\]\n(?:(?!\[\w).*\n?)*", re.MULTILINE)
+_EXCERPT = re.compile(r'^<file path="(.+)" excerpt>$', re.MULTILINE)
 _SEARCHED_FILES = 3000
 
 
@@ -45,8 +46,12 @@ class Brief:
         project = Relevance(task.policy.view, str(self._home))
         looked_up = names_in(task.subject.text) if shown in self._systems.values() else []
         names = [name for name in names_in(task.prompt) if name not in looked_up]
+        if len(project.tree.entries) <= _SEARCHED_FILES:
+            about = project.about(names, set())
+        else:  # Searching all would hold up each agent, so only the files that it has seen in part are searched.
+            about = [path for path in _EXCERPT.findall(shown) if excerpts.unseen(project.read(path), names, shown)]
         wanted = []
-        for path in dict.fromkeys([*project.given(task.prompt), *project.about(names, set())]):
+        for path in dict.fromkeys([*project.given(task.prompt), *about]):
             text = project.read(path)
             if text.rstrip() in shown or (_CHANGELOG.fullmatch(path) and f"\n{path}:\n" in shown):
                 continue
