@@ -1,15 +1,19 @@
 """Files as values, read and written whole."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import shutil
 import stat
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 # The modes that git knows. The other bits stay with the file on disk.
 PLAIN, EXECUTABLE, LINK = "100644", "100755", "120000"
+
+_MANY_FOLDERS = 100
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,10 @@ def remove(path: Path) -> None:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             path.unlink()
         return
+    folders = [folder for folder, _, _ in os.walk(path, topdown=False)]
+    if len(folders) > _MANY_FOLDERS:  # Most of the time is spent waiting for the disk.
+        with ThreadPoolExecutor(16) as pool:
+            pool.map(functools.partial(shutil.rmtree, ignore_errors=True), folders)
     shutil.rmtree(path, ignore_errors=True)
     if path.exists():
         with contextlib.suppress(OSError):
