@@ -110,17 +110,11 @@ def _try(context: Context, message: str, why_not: str) -> _Try:
         if done.moved:
             return meanwhile.shown(context, done.moved)
         if done.delivered and done.uncommitted:
-            return Shown(
-                facts=[
-                    Fact(
-                        "uncommitted", f"these files of yours were part of what was tested: {listed(done.uncommitted)}"
-                    )
-                ]
-            )
-        refused = done.findings or done.refused_message
-        return Shown(
-            line="a git hook refused the commit" if refused else "a git hook changed the files" if done.hooked else ""
-        )
+            text = f"these files of yours were part of what was tested: {listed(done.uncommitted)}"
+            return Shown(facts=[Fact("uncommitted", text)])
+        if done.findings or done.refused_message:
+            return Shown(line="a git hook refused the commit")
+        return Shown(line="a git hook changed the files" if done.hooked else "")
 
     def effect(done: _Try) -> Effect:
         return "writes" if done.delivered or done.moved or done.hooked else "observes"
@@ -164,17 +158,20 @@ def _deliver(context: Context, message: str, why_not: str) -> _Try:
     try:
         edits = {} if why_not else _own_entries(context, now, patch)
     except commit.Entangled as entangled:
-        edits, why_not = (
-            {},
-            f"The change is in your files, uncommitted, since it rests on your uncommitted {entangled}.",
-        )
+        edits = {}
+        why_not = f"The change is in your files, uncommitted, since it rests on your uncommitted {entangled}."
     try:
         done = _commit(context, now, edits, message) if edits else _write_files(context, patch, why_not)
     except Conflict:
         return _Try()
-    loose = (path for path in (*now.status.changed, *now.status.untracked) if path in context.base)
+    loose = _uncommitted(context, now)
     tested = (path for path in loose if path.endswith((".py", *dependencies.LOCKS)) or dependencies.is_manifest(path))
     return dataclasses.replace(done, uncommitted=sorted(tested)[:50])
+
+
+def _uncommitted(context: Context, now: Snapshot) -> list[str]:
+    """The files of the base that git does not have as they are."""
+    return [path for path in (*now.status.changed, *now.status.untracked) if path in context.base]
 
 
 def _moved(context: Context) -> _Try | None:
@@ -184,9 +181,7 @@ def _moved(context: Context) -> _Try | None:
 
 def _own_entries(context: Context, now: Snapshot, patch: Patch) -> Patch:
     repository, parent = context.repository, context.state.origin.commit
-    loose = [
-        path for path in (*now.status.changed, *now.status.untracked) if path.endswith(".py") and path in context.base
-    ]
+    loose = [path for path in _uncommitted(context, now) if path.endswith(".py")]
     committed = repository.committed(loose, parent)
     if imported := commit.newly_imported(context.base, context.head, [path for path in loose if path not in committed]):
         raise commit.Entangled(listed(imported))

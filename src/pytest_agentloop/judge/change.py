@@ -140,13 +140,17 @@ class Change:
                     found.append(Touched(path, name, node, name not in real))
         return found
 
+    @property
+    def touched_names(self) -> set[str]:
+        """Of the changed functions and their classes."""
+        return {part for touched in self.touched for part in touched.name.split(".")}
+
     @cached_property
     def nearby(self) -> list[str]:
         """Old tests that name a changed function or its class. Failing those, tests that name a changed module."""
-        names = {part for touched in self.touched for part in touched.name.split(".")} | self._rebound
         found = [
             f"{path}::{name.replace('.', '::')}"
-            for path, lines in self._mentions(names).items()
+            for path, lines in self._mentions(self.touched_names | self._rebound).items()
             for name, node in functions(units.parse_or_nothing(self.head.text(path)).body)
             if any(node.lineno <= line <= units.last_line(node) for line in lines)
         ]

@@ -58,7 +58,7 @@ def _field_holds(node: ast.AST, name: str, old: Any, new: Any, checks: bool) -> 
         return True
     if name == "decorator_list":
         kept = set(map(ast.dump, new))
-        old = [each for each in old if ast.dump(each) in kept or not _HOLDS_BACK.search(_called(each))]
+        old = [each for each in old if ast.dump(each) in kept or not _HOLDS_BACK.search(units.called(each))]
     if not isinstance(old, list):
         return _holds(old, new, checks=checks)
     added = _added(old, new, checks=checks and name != "body")
@@ -85,12 +85,8 @@ def _added(old: Sequence[Any], new: Sequence[Any], *, checks: bool) -> list[int]
     return added if found == len(old) else None
 
 
-def _called(node: ast.expr) -> str:
-    return ast.unparse(node.func if isinstance(node, ast.Call) else node)
-
-
 def _is_harmless(decorator: ast.expr) -> bool:
-    name = _called(decorator)
+    name = units.called(decorator)
     silences = name.endswith("filterwarnings") and "error" not in ast.unparse(decorator)
     return bool(_MARK.search(name)) and not (_HOLDS_BACK.search(name) or silences)
 

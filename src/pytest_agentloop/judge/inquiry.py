@@ -139,7 +139,7 @@ class Inquiry:
         """Of very many by another author: those that name changed code, and a few more. The final run has them all."""
         if not self.goal.foreign or self.goal.needs_tests or len(tests) <= _MANY_TESTS:
             return tests
-        names = {part for touched in self.change.touched for part in touched.name.split(".")}
+        names = self.change.touched_names
         naming = [
             f"{path}::{name}"
             for path in self.change.test_units
@@ -164,9 +164,8 @@ class Inquiry:
         if not (job.forced or job.asked or job.nearby):
             return Outcome(status=5)
         outcome = self.run(job, "testing")
-        unfinished = {failure.test for failure in outcome.failures if failure.phase in ("collect", "start", "crash")}
         failed = outcome.having("failed")
-        only_old_ones = failed and unfinished.isdisjoint(failed) and not under(failed, self.new_tests)
+        only_old_ones = failed and outcome.unfinished.isdisjoint(failed) and not under(failed, self.new_tests)
         if not only_old_ones or len(under(failed, self.goal.suspects)) == len(failed):
             return outcome
         # Fresh, since what a warm worker has imported could be the cause.

@@ -18,7 +18,6 @@ from .survey import missing_package
 _RAISES_A_SKIP = re.compile(r"SkipTest|Skipped|\.(skip|xfail|skipTest)\(")
 _SKIPS_OUTRIGHT = re.compile(r"\bskip\b|skipTest|SkipTest")
 _CARELESS = ("NameError", "SyntaxError", "IndentationError", "UnboundLocalError")
-_UNFINISHED = ("collect", "start", "crash")
 
 
 @dataclass(frozen=True)
@@ -33,15 +32,19 @@ class Review:
         return set(under(self.outcome.cases, self.inquiry.new_tests))
 
     @cached_property
+    def _old_failures(self) -> list[str]:
+        """The old tests that ran to their end, and failed."""
+        others = self.new | self.outcome.unfinished
+        return [test for test in self.outcome.having("failed") if test not in others]
+
+    @cached_property
     def existing(self) -> set[str]:
         """The failed tests that failed before the change too."""
         inquiry, failures = self.inquiry, self.outcome.failures
         if inquiry.goal.fixing:
             return set()
-        unfinished = {failure.test for failure in failures if failure.phase in _UNFINISHED}
-        old = [test for test in self.outcome.having("failed") if test not in self.new and test not in unfinished]
         broken = {failure.test for failure in failures if failure.phase == "collect"} - set(inquiry.change.tests)
-        return {*inquiry.baseline.failed(old), *broken.intersection(inquiry.survey.uncollectable)}
+        return {*inquiry.baseline.failed(self._old_failures), *broken.intersection(inquiry.survey.uncollectable)}
 
     def verdict(self) -> Verdict:
         outcome, goal = self.outcome, self.inquiry.goal
@@ -115,8 +118,7 @@ class Review:
         """Nearby tests that failed alone before too, in any case. They may need the rest, so the final run tells."""
         if self.job.whole or self.inquiry.goal.fixing:
             return set()
-        crashed = {failure.test for failure in self.outcome.failures if failure.phase in _UNFINISHED}
-        old = [test for test in self.outcome.having("failed") if test not in self.new and test not in crashed]
+        old = self._old_failures
         before = self.inquiry.baseline.of(old)
         found = self.existing | {test for test in old if "failed" in before[function_of(test)].values()}
         return found - set(under(found, self.job.asked))

@@ -67,8 +67,7 @@ class Unit:
 
     @property
     def is_fixture(self) -> bool:
-        called = (ast.unparse(getattr(each, "func", each)) for each in getattr(self.node, "decorator_list", []))
-        return any(name.endswith("fixture") for name in called)
+        return any(called(each).endswith("fixture") for each in getattr(self.node, "decorator_list", []))
 
     @property
     def steers(self) -> bool:
@@ -76,13 +75,18 @@ class Unit:
         if isinstance(self.node, Import):
             return self.own_name.startswith("pytest_") and isinstance(self.node, ast.ImportFrom)
         if self.own_name.startswith("`"):
-            return _patches(self.node) or _is_defined_twice(self.node)
+            return _patches_or_skips(self.node) or _is_defined_twice(self.node)
         reserved = _STEERS_A_CLASS if self.owner else _STEERS_A_MODULE
         decorators = "".join(map(ast.unparse, getattr(self.node, "decorator_list", [])))
         return bool(reserved.fullmatch(self.own_name)) or bool(re.search("autouse=(?!False)", decorators))
 
 
-def _patches(statement: ast.stmt) -> bool:
+def called(decorator: ast.expr) -> str:
+    """Its name, without any arguments."""
+    return ast.unparse(decorator.func if isinstance(decorator, ast.Call) else decorator)
+
+
+def _patches_or_skips(statement: ast.stmt) -> bool:
     for node in ast.walk(statement):
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
             return True

@@ -139,6 +139,11 @@ class Outcome:
     def functions_having(self, *results: str) -> set[str]:
         return set(map(function_of, self.having(*results)))
 
+    @property
+    def unfinished(self) -> set[str]:
+        """The tests and files that failed by a crash, or before they could run."""
+        return {failure.test for failure in self.failures if failure.phase in ("collect", "start", "crash")}
+
 
 def function_of(test: str) -> str:
     """An id without its parameters, which can be random."""
