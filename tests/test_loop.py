@@ -7,8 +7,13 @@ from xml.etree import ElementTree
 
 import pytest
 
+from pytest_agentloop.workflows.challenger import SLOW_TESTS
+
+from .checkout import eventually
 from .service import done, use, words
 from .shop import BAD, GOOD, MODULE, NEW_TEST, SPEC, TEST_FILE, addition, attempt, module, saves, team
+
+SLOW_TEST = f"import time\n{NEW_TEST}\n\ndef test_slow():\n    time.sleep({SLOW_TESTS + 0.1})\n"
 
 
 def test_a_repair_ends_in_one_commit_and_its_results(checkout):
@@ -73,6 +78,25 @@ def test_the_challenger_s_regression_is_repaired_and_committed_but_not_its_pin(c
     assert len(checkout.service.of("challenger")) == 2
     committed = checkout.git("show", "HEAD:tests/test_more.py")
     assert ("test_two_words" in committed, "test_empty" in committed) == (True, False)
+
+
+def test_with_slow_tests_the_challenger_starts_before_the_proof_and_hears_of_it_later(checkout):
+    def once_proved(heard):
+        eventually(lambda: '"proof"' in (checkout.results / "journal.jsonl").read_text())
+        return [use("run", command="true")]
+
+    unreached = attempt("if not price:", "    return 0", GOOD)
+    challenger = [once_proved, [use("run", command="true")]]
+    assert checkout.is_green(checkout.implement(team(unreached, tests=SLOW_TEST, challenger=challenger)))
+    told = ["shop.py: cents, line 10" in heard.latest for heard in checkout.service.of("challenger")]
+    assert told == [False, True, False]
+
+
+def test_a_proof_that_fails_during_the_challenger_s_turn_goes_to_the_coder(checkout):
+    cheat = attempt("import sys", "assert 'pytest' in sys.modules", GOOD)
+    assert checkout.is_red(checkout.implement(team(cheat, tests=SLOW_TEST), "--agent-max-retries=0"))
+    assert "cannot see that a test calls it" in checkout.summary["reason"]
+    assert len(checkout.service.of("challenger")) == 1
 
 
 def test_a_failed_run_shows_its_best_attempt_also_to_github(checkout):

@@ -40,7 +40,9 @@ class External:
         """The program remembers nothing, so each turn repeats its task. It is told of edits that were dropped."""
         earlier = conversation.task and f"{conversation.task}\n\nYour earlier work is in the files."
         told = (block["text"] for block in conversation.owed if "text" in block)
-        prompt = encodable(self._secrets.hide(paragraphs(task.instructions, earlier, *told, task.prompt, _HOW)))
+        prompt = encodable(
+            self._secrets.hide(paragraphs(task.instructions, earlier, *told, task.prompt, task.news(), _HOW))
+        )
         worked: Worked = self._steps.step(
             "external", inputs, lambda: self._work(task, prompt), Worked, show=lambda worked: _shown(task, worked)
         )

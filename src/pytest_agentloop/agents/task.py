@@ -1,5 +1,6 @@
 """What an agent is asked to do in one turn, and what comes of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +30,7 @@ class Task:
     sees_project: bool = True
     may_dispute: bool = False
     result: Any = None
+    news: Callable[[], str] = str  # What has been found out meanwhile. It joins the next request, once.
 
 
 @dataclass(frozen=True)

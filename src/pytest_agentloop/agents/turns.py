@@ -91,7 +91,7 @@ class Turns:
         opening, history = conversation.opening, conversation.messages
         if anew or not opening:
             opening, history = self._opening(task, room), []
-            sent = self._texts(self._recap(task, conversation, progress, opening, room))
+            sent = self._texts([*self._recap(task, conversation, progress, opening, room), task.news()])
             tokens = size(opening, sent)
         else:
             sent = [*conversation.owed, *self._texts(self._news(task, conversation, progress, room))]
@@ -128,12 +128,15 @@ class Turns:
         return Opening(self._clean(self._brief.system(task, room // 3)), offered)
 
     def _news(self, task: Task, conversation: Conversation, progress: _Progress, room: int) -> list[str]:
+        latest = task.news()
+        if latest and self._clean(latest) in conversation.texts():
+            latest = ""
         if conversation.task:
-            return [progress.news]
+            return [progress.news, latest]
         takes_over = conversation.agent not in ("", task.agent)
         role = f"The {conversation.agent}'s work is done, and you now have another role.\n\n{task.instructions}"
         more = self._brief.more(task, "\n".join(conversation.texts()), room // 10)
-        return [role if takes_over else "", more, progress.news]
+        return [role if takes_over else "", more, progress.news, latest]
 
     def _recap(self, task: Task, old: Conversation, progress: _Progress, opening: Opening, room: int) -> list[str]:
         """The first message of a conversation, which may be taking over from one that is too old or too long."""

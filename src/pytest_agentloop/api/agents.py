@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -40,6 +40,7 @@ class Options:
     fresh: bool = False
     blind: bool = False
     after: str = ""
+    news: Callable[[], str] = str
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,7 @@ def _task(context: Context, name: str, prompt: str, own_instructions: str, optio
         sees_project=name != "arbiter",
         may_dispute=name == "coder",
         result=options.result,
+        news=options.news,
     )
 
 

@@ -122,18 +122,19 @@ class Run:
         fresh: bool = False,
         blind: bool = False,
         after: str = "",
+        news: Callable[[], str] = str,
         apply: bool = True,
     ) -> Turn:
         """One turn of an agent. It keeps its conversation or, having none, continues a copy of that of `after`.
 
         `files` are paths that it may write whatever else `writes` allows. With `result`, a type, its answer is
         validated and returned as `Turn.value`. A `blind` agent does not see the run's changes to the source.
+        `news` is called before each request, and text that the agent has not had yet joins that request.
         Without `apply`, its patch stays out of the change until it is given to `run.apply`.
         """
         context, files = self._context, tuple(files)
-        turn = agents.take_turn(
-            context, name, prompt, agents.Options(instructions, writes, files, result, model, fresh, blind, after)
-        )
+        options = agents.Options(instructions, writes, files, result, model, fresh, blind, after, news)
+        turn = agents.take_turn(context, name, prompt, options)
         if apply and not self.apply(turn):
             context.move_to(context.state.head, vouched=set(files).intersection(turn.patch))
             if any(path in context.base and path not in files for path in turn.grants):

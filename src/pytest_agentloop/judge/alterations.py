@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 
 from ..project import units
@@ -33,6 +34,8 @@ _SWAPS: dict[type[ast.AST], type[ast.AST]] = {
 # Wording, types and decorators are rarely part of a spec.
 _LEFT_ALONE = (ast.JoinedStr, ast.Assert, ast.Import, ast.ImportFrom, ast.pattern)
 _UNCHANGED_FIELDS = ("annotation", "returns", "decorator_list", "exc", "cause", "type_params")
+# Tools write these, and tests run them only to build a database.
+_MIGRATION = re.compile(r"(^|/)(migrations|alembic)/")
 _RUNS_NO_CODE = (ast.Global, ast.Nonlocal, ast.Try, ast.Pass)
 
 
@@ -40,7 +43,7 @@ def mutants(change: Change) -> list[Mutant]:
     """One of each line first, so that a short time is spread over the whole change."""
     by_line: dict[tuple[str, int], list[Mutant]] = {}
     changed = {path: set(lines) for path, lines in change.lines.items()}
-    for function in change.touched:
+    for function in (each for each in change.touched if not _MIGRATION.search(each.path)):
         for statement, node in _walk(_body(function), None):
             if node.lineno in changed[function.path] and len(by_line) < MOST_MUTANTS:
                 found = by_line.setdefault((function.path, node.lineno), [])

@@ -75,6 +75,7 @@ class Verdict:
     facts: list[Fact] = field(default_factory=list)
     passing: int = 0
     failing: int = 0
+    test_seconds: float = 0
     suspects: list[str] = field(default_factory=list)
     written: list[str] = field(default_factory=list)
     survivors: list[Mutant] = field(default_factory=list)

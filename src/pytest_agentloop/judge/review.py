@@ -64,6 +64,7 @@ class Review:
             facts=facts,
             passing=len(self.new.intersection(outcome.having("passed"))),
             failing=len(outcome.having("failed")),
+            test_seconds=round(outcome.test_seconds, 1),
             suspects=suspects(blamed),
         )
 

@@ -21,7 +21,8 @@ class Listener:
         self.running: list[str] = []
         self.started = False
         self.patience = max(timeout, _LEAST_START_UP)
-        self._heard, self._collected = time.monotonic(), 0
+        self._heard = self._collected_at = time.monotonic()
+        self._collected = 0
 
     @property
     def is_silent(self) -> bool:
@@ -39,7 +40,7 @@ class Listener:
             case "collecting":
                 self.patience = max(self._timeout, _LEAST_START_UP)
             case "collected":
-                self._collected = message["count"]
+                self._collected, self._collected_at = message["count"], self._heard
             case "test":
                 self.running.append(self._reword(message["id"]))
                 self.patience = self._timeout
@@ -58,7 +59,7 @@ class Listener:
             case "facts":
                 self._add(message)
             case "done":
-                self.patience = _SHUTDOWN
+                self.patience, outcome.test_seconds = _SHUTDOWN, self._heard - self._collected_at
                 outcome.status, outcome.vetoed, outcome.strays = message["status"], message["vetoed"], message["strays"]
 
     def _add(self, message: Message) -> None:

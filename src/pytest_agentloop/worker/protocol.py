@@ -132,6 +132,7 @@ class Outcome:
     touched: dict[str, str] = field(default_factory=dict)  # Files that it created, changed, rewrote or deleted.
     output: str = ""
     seconds: float = 0
+    test_seconds: float = 0  # Without starting and collecting.
 
     def having(self, *results: str) -> list[str]:
         return [test for test, result in self.cases.items() if result in results]

@@ -2,16 +2,23 @@
 
 from dataclasses import dataclass
 
-from ..api import Fact, GaveUp, Proposal, Run, Tried, Verdict
+from ..api import Fact, GaveUp, Proposal, Refuted, Run, Tried, Turn, Verdict
 from ..text import count, cut, listed, paragraphs
 from .prompts import prompt
 
 MISSED_CASES = 2  # Each repair risks more than it may gain.
+SLOW_TESTS = 2  # Seconds. The proof of quicker ones is waited for, since it may refute the change.
 _SHOWN_MUTANTS = 12
 
 REGRESSION, MISSED, CAUGHT, KILLS = "regression", "missed case", "caught a later attempt", "catches a small fault"
 PIN, LEFT, DROPPED = "passes", "not pursued", "left open"
 _KEPT = (REGRESSION, MISSED, CAUGHT, KILLS)
+
+
+@dataclass(frozen=True)
+class Challenged:
+    proof: Verdict
+    added_tests: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,17 +41,44 @@ class Challenger:
     def is_due(self) -> bool:
         return len(self._challenged) < self._run.settings.challenges and self._run.checkpoint() not in self._challenged
 
-    def challenge(self, proof: Verdict) -> bool:
-        """One pass. Returns whether any of its tests joined the change."""
-        run, earlier = self._run, list(self._challenged)
-        self._challenged.append(run.checkpoint())
-        run.look_ahead()
+    def challenge(self, tested: Verdict) -> Challenged:
+        """The proof, and one pass unless the proof refutes the change."""
+        earlier, checkpoint = list(self._challenged), self._run.checkpoint()
         try:
-            turn = run.agent(
-                "challenger", self._prompt(proof, bool(earlier)), writes="new tests", fresh=not earlier, apply=False
-            )
-        except GaveUp:
-            return False
+            proof, turn = self._prove_and_ask(tested, is_again=bool(earlier))
+        except Refuted as refuted:
+            return Challenged(refuted.verdict)
+        self._challenged.append(checkpoint)
+        return Challenged(proof, added_tests=bool(turn and self._take(turn, earlier, proof)))
+
+    def _prove_and_ask(self, tested: Verdict, *, is_again: bool) -> tuple[Verdict, Turn | None]:
+        """Where tests are slow, the challenger starts at once, and hears of the proof when that is done."""
+        run, proofs = self._run, list[Verdict]()
+
+        def prove() -> Verdict:
+            if not (proof := run.proof()).passed:
+                raise Refuted(proof)
+            proofs.append(proof)
+            run.look_ahead()
+            return proof
+
+        def ask() -> Turn | None:
+            diff = f"# The change\n{cut(run.diff(), 80_000)}"
+            text = paragraphs(prompt("challenge-again"), diff) if is_again else self._first_prompt(diff, tested)
+            try:
+                return run.agent("challenger", text, writes="new tests", fresh=not is_again, news=news, apply=False)
+            except GaveUp:
+                return None
+
+        def news() -> str:
+            return _weak_spots(proofs[0]) if proofs and not is_again else ""
+
+        proof, turn = run.parallel(prove, ask) if tested.test_seconds > SLOW_TESTS else (prove(), ask())
+        return proof, turn
+
+    def _take(self, turn: Turn, earlier: list[str], proof: Verdict) -> bool:
+        """Returns whether any of its tests joined the change."""
+        run = self._run
         self._said = turn.text
         run.handoff(f"challenger-to-coder--report-{len(self._challenged):02}.md", turn.text)
         if not turn.patch:
@@ -105,20 +139,20 @@ class Challenger:
         names = {fate: listed((test.rpartition("::")[2] for test in tests), 3) for fate, tests in groups.items()}
         return ", ".join(f"{count(len(tests), fate)} ({names[fate]})" for fate, tests in groups.items() if tests)
 
-    def _prompt(self, proof: Verdict, is_again: bool) -> str:
-        diff = f"# The change\n{cut(self._run.diff(), 80_000)}"
-        if is_again:
-            return paragraphs(prompt("challenge-again"), diff)
-        lists = {
-            "Small faults that the tests do not notice": [
-                each.description for each in proof.survivors[:_SHOWN_MUTANTS]
-            ],
-            "Changed code that no test was seen to run": proof.unshown[:20],
-            "Requirements that have no test": proof.untested,
-        }
-        return paragraphs(
-            self._task, diff, *(f"# {title}\n" + "\n".join(items) for title, items in lists.items() if items)
-        )
+    def _first_prompt(self, diff: str, tested: Verdict) -> str:
+        return paragraphs(self._task, diff, _section("Requirements that have no test", tested.untested))
+
+
+def _weak_spots(proof: Verdict) -> str:
+    survivors = list(dict.fromkeys(each.description for each in proof.survivors))
+    return paragraphs(
+        _section("Small faults that the tests do not notice", survivors[:_SHOWN_MUTANTS]),
+        _section("Changed code that no test was seen to run", proof.unshown[:20]),
+    )
+
+
+def _section(title: str, lines: list[str]) -> str:
+    return "\n".join([f"# {title}", *lines]) if lines else ""
 
 
 def _fate(tried: Tried, room_for_missed: int) -> str:

@@ -59,9 +59,14 @@ class Loop:
         elif verdict.passed and challenger.catches():
             return self._judge()
         if verdict.passed:
-            verdict += run.judge("checks", "proof")
-        if verdict.passed and challenger.is_due and challenger.challenge(verdict):
-            return self._judge()
+            verdict += run.checks()
+        if verdict.passed and challenger.is_due:
+            challenged = challenger.challenge(verdict)
+            if challenged.added_tests:
+                return self._judge()
+            verdict += challenged.proof
+        elif verdict.passed:
+            verdict += run.proof()
         if verdict.passed:
             verdict += run.judge("final run")
         run.attempt(self._earlier_attempts + self._repairs + 1, verdict)
