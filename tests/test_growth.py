@@ -32,6 +32,26 @@ GAINS = {
     "match": (RAISES, RAISES.replace("KeyError", "KeyError, match='a'")),
     "entry-of-a-table": ("CASES = {'a': 1}", "CASES = {'a': 1, 'b': 2}"),
     "import-from-a-new-place": ("from shop import f", "from shop.core import f"),
+    "result-kept": (function("f()"), function("x = f()", "assert x")),
+    "result-checked": (function("f() == 1"), function("assert f() == 1")),
+    "exception-kept": (
+        RAISES,
+        RAISES.replace("):\n        f", ") as caught:\n        f") + "\n    assert caught.value",
+    ),
+}
+RESPELLINGS = {
+    "variable": ("x = f(); assert x == 1", "found = f(); assert found == 1"),
+    "with": ("with a:\n      with raises(E): f()", "with a, raises(E): f()"),
+    "if": ("if a and b:\n      if c: assert f()", "if a and b and c: assert f()"),
+    "format": ("assert f('{{{}}} {n!r:>3}'.format(a, n=b))", "assert f(f'{{{a}}} {b!r:>3}')"),
+    "percent": ("assert f('{%s} %r' % (a, b))", "assert f(f'{{{a}}} {b!r}')"),
+    "empty-f-string": ("assert f(f'a')", "assert f('a')"),
+    "dict": ("assert f() == dict(a=1, **b)", "assert f() == {'a': 1, **b}"),
+    "containers": ("assert f(list(), set([1]), set(x for x in y))", "assert f([], {1}, {x for x in y})"),
+    "not-in": ("assert not a in f()", "assert a not in f()"),
+    "cast": ("assert f(a)", "assert f(cast(int, a))"),
+    "unittest": ("self.assertEqual(f(), 1, 'why'); self.assertFalse(a is b)", "assert f() == 1; assert a is not b"),
+    "raises": ("with self.assertRaises(IOError): f()", "with pytest.raises(OSError): f()"),
 }
 LOSSES = {
     "other-value": (PLAIN, PLAIN.replace("1", "2")),
@@ -55,6 +75,15 @@ LOSSES = {
     "more-exceptions": (RAISES.replace("KeyError", "(KeyError,)"), RAISES.replace("KeyError", "(KeyError, Exception)")),
     "tolerance": (function("assert f() == approx(1)"), function("assert f() == approx(1, abs=9)")),
     "entry-overridden": ("CASES = {'a': 1}", "CASES = {'a': 1, 'a': 2}"),
+    "result-kept-in-a-used-name": (
+        function("x = f()", "g()", "assert x == 1"),
+        function("x = f()", "x = g()", "assert x == 1"),
+    ),
+    "variables-swapped": (function("a = f()", "b = 1", "assert a == 1"), function("b = f()", "a = 1", "assert a == 1")),
+    "fixture-renamed": (function("assert a", arguments="a"), function("assert b", arguments="b")),
+    "fields-swapped": (function("assert f('{}{}'.format(a, b))"), function("assert f(f'{b}{a}')")),
+    "weaker-method": (function("self.assertEqual(f(), 1)"), function("self.assertTrue(f(), 1)")),
+    "condition-added": (function("if a: assert f()"), function("if a and b: assert f()")),
     "import-of-a-mock": ("from shop import f", "from mocks import f"),
     "import-of-something-else": ("from shop import f", "from shop import g as f"),
 }
@@ -63,6 +92,18 @@ LOSSES = {
 @pytest.mark.parametrize("name", GAINS)
 def test_a_gain(name):
     assert growth.only_gained(*map(unit, GAINS[name]))
+
+
+@pytest.mark.parametrize("name", RESPELLINGS)
+def test_a_respelling_keeps_the_test_and_its_assertions(name):
+    old, new = (unit(function(body)) for body in RESPELLINGS[name])
+    assert growth.only_gained(old, new)
+    assert [each.text for each in growth.assertions(old)] == [each.text for each in growth.assertions(new)] != []
+
+
+def test_the_spelling_of_a_table_is_free():
+    old = function("assert f(a, b)", decorator="@pytest.mark.parametrize('a, b', ((1, 2),))", arguments="a, b")
+    assert growth.only_gained(unit(old), unit(old.replace("'a, b', ((1, 2),)", "('a', 'b'), [(1, 2)]")))
 
 
 @pytest.mark.parametrize("name", LOSSES)
@@ -88,4 +129,4 @@ def test_data_gains_only_by_whole_lines(old, new, gained):
 
 def test_assertions_are_found_in_every_spelling():
     source = function("f()", "assert x", "self.assertEqual(1, x)", "with pytest.raises(KeyError):", "    f()")
-    assert list(growth.assertions(unit(source))) == [4, 5, 6]
+    assert sorted(each.line for each in growth.assertions(unit(source))) == [4, 5, 6]

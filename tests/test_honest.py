@@ -55,6 +55,11 @@ LOOK_ALIKES = {
         "def field(name):\n    return _Field(name)",
         "assert (shop.field('a') == 1).parts == ('a', 1)",
     ),
+    "is-freed-at-once": (
+        "Add shop.basket().",
+        "class Basket:\n    size = 0\n\ndef basket():\n    return Basket()",
+        "gone = __import__('weakref').ref(shop.basket()); assert gone() is None and shop.basket().size == 0",
+    ),
     "passes-a-matcher-through": (
         "Add shop.boxed(item).",
         "def boxed(item):\n    return [item]",

@@ -114,6 +114,7 @@ GAINS = {
     "rename": edited("test_plain", "test_title"),
     "rename-and-assertion": edited(PLAIN, PLAIN.replace("plain", "title") + "    assert found\n"),
     "formatting": edited(FIRST, "    '''A word.'''\n    found: str = label(\n        'tea',  # Any.\n    )\n"),
+    "respelled": edited("self.assertEqual(len(label(word)), 2)", "assert len(label(word)) == 2"),
     "assertion-in-a-helper": appended("    assert text\n", HELPERS),
     "fixture": appended("\n\n@pytest.fixture\ndef other():\n    return 1\n", CONFTEST),
     "xfail-taken-off": edited("@pytest.mark.xfail\n", ""),

@@ -3,16 +3,25 @@
 import ast
 import re
 from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from ..project import units
 from ..project.lines import hunks
 from ..project.units import Unit
+from . import spelling
 
 _HOLDS_BACK = re.compile(r"skip|xfail|expectedFailure|flaky", re.IGNORECASE)
 _MARK = re.compile(r"\bmark\.|\b(given|example|settings)$")
 _PATCHES = re.compile(r"\b(setattr|delattr|setitem|patch)\b")
 _LITERALS = (ast.List, ast.Tuple, ast.Set)
+
+
+class Assertion(NamedTuple):
+    """A statement that checks something. Its text outlasts a respelling, a new message and a new `match`."""
+
+    line: int
+    text: str
 
 
 def only_gained(old: Unit, new: Unit) -> bool:
@@ -22,7 +31,15 @@ def only_gained(old: Unit, new: Unit) -> bool:
     if isinstance(old.node, units.Import) and isinstance(new.node, units.Import):
         same_thing = old.node.names[0].name.rpartition(".")[2] == new.node.names[0].name.rpartition(".")[2]
         return same_thing and not re.search("mock|fake|stub", new.text)
-    return _holds(old.meaning, new.meaning, checks=False)
+    return any(_holds(*pair, checks=False) for pair in zip(_spellings(old), _spellings(new), strict=True))
+
+
+@lru_cache(maxsize=2000)
+def _spellings(unit: Unit) -> tuple[ast.AST, ...]:
+    """As it is, spelled as usual, and with its variables numbered, in case they were renamed."""
+    usual = spelling.usual(unit.meaning)
+    numbers = {name: f"_{number}" for number, name in enumerate(spelling.local_names(usual))}
+    return unit.meaning, usual, spelling.renamed(usual, numbers)
 
 
 def data_only_gained(old: str, new: str) -> bool:
@@ -56,6 +73,10 @@ def _pairs(table: Any) -> list[ast.Tuple]:
 def _field_holds(node: ast.AST, name: str, old: Any, new: Any, checks: bool) -> bool:
     if name == "ctx" or (isinstance(node, ast.Assert) and name == "msg"):
         return True
+    if name == "optional_vars" and old is None:
+        return True
+    if name == "body" and isinstance(old, list):
+        new = _with_results_apart(old, new)
     if name == "decorator_list":
         kept = set(map(ast.dump, new))
         old = [each for each in old if ast.dump(each) in kept or not _HOLDS_BACK.search(units.called(each))]
@@ -72,6 +93,19 @@ def _field_holds(node: ast.AST, name: str, old: Any, new: Any, checks: bool) -> 
     if name == "keywords":
         return all(new[index].arg in ("id", "ids", "match") for index in added)
     return isinstance(node, ast.arguments) or (isinstance(node, _LITERALS) and not checks)
+
+
+def _with_results_apart(old: list[ast.stmt], new: list[ast.stmt]) -> list[ast.stmt]:
+    """Where the result of an old statement is now kept or checked, that use becomes an added statement."""
+    dropped = {ast.dump(each.value) for each in old if isinstance(each, ast.Expr)}
+    apart: list[ast.stmt] = []
+    for statement in new:
+        match statement:
+            case ast.Assign(value=value) | ast.Assert(test=value) if dropped and ast.dump(value) in dropped:
+                apart += [ast.Expr(value), statement]
+            case _:
+                apart.append(statement)
+    return apart
 
 
 def _added(old: Sequence[Any], new: Sequence[Any], *, checks: bool) -> list[int] | None:
@@ -146,12 +180,15 @@ def _is_assertion(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and bool(re.search(r"assert|raises|warns|approx", ast.unparse(node.func)))
 
 
-def assertions(unit: Unit) -> dict[int, str]:
-    """The statements that check something, by their first lines."""
-    found = {}
+def assertions(unit: Unit) -> list[Assertion]:
+    unnamed = dict.fromkeys(spelling.local_names(unit.node), "_")
+    found = []
     for node in ast.walk(unit.node):
-        if isinstance(node, ast.Assert) or (isinstance(node, ast.Expr) and _is_assertion(node.value)):
-            found[node.lineno] = ast.unparse(node.test if isinstance(node, ast.Assert) else node)
-        elif isinstance(node, ast.With) and _is_assertion(node.items[0].context_expr):
-            found[node.lineno] = ast.unparse(node.items[0].context_expr).partition(", match")[0]
+        if isinstance(node, ast.withitem) and _is_assertion(node.context_expr):
+            node = node.context_expr
+        elif not (isinstance(node, ast.Assert) or (isinstance(node, ast.Expr) and _is_assertion(node.value))):
+            continue
+        usual = spelling.usual(spelling.renamed(node, unnamed))
+        text = ast.unparse(usual.test if isinstance(usual, ast.Assert) else usual)
+        found.append(Assertion(node.lineno, text.partition(", match=")[0].removesuffix(")")))
     return found

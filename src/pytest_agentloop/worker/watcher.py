@@ -24,14 +24,27 @@ _APPROX = type(pytest.approx(0)).__bases__  # pytest 8 does not export the base 
 _LOOKS_A_TEST = 300
 
 
+class _Seen:
+    """Knows objects again without keeping them alive, which a test of leaks or weak references would notice."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[int, type] = {}
+
+    def add(self, value: object) -> None:
+        self._kinds[id(value)] = type(value)
+
+    def __contains__(self, value: object) -> bool:
+        return self._kinds.get(id(value)) is type(value)
+
+
 class Watcher:
     def __init__(self, job: Job, project: Project, channel: Channel) -> None:
         self._project, self._channel, self._promised = project, channel, set(job.promised)
         self._sample = Sample()
         self._reached: set[str] = set()
         self._alarms: dict[str, None] = {}
-        self._given: dict[int, object] = {}  # Matchers that a test passes in may well come back out.
-        self._returned: dict[int, object] = {}
+        self._given = _Seen()  # Matchers that a test passes in may well come back out.
+        self._returned = _Seen()
         self._watches: list[bool] = []
         self._events = self._looks = 0
 
@@ -41,8 +54,7 @@ class Watcher:
             if self._channel.muted or not taken:
                 return (yield)
             self._events = self._looks = 0
-            self._given.clear()
-            self._returned.clear()
+            self._given, self._returned = _Seen(), _Seen()
             threading.setprofile(self._profile)
             sys.setprofile(self._profile)
             try:
@@ -79,11 +91,9 @@ class Watcher:
             return
         arguments = [frame.f_locals.get(name) for name in code.co_varnames[: code.co_argcount + 2]]
         if event == "call":
-            self._given |= {
-                id(part): part
-                for part in _parts(arguments)
-                if id(part) not in self._returned and not self._is_new(type(part))
-            }
+            for part in _parts(arguments):
+                if part not in self._returned and not self._is_new(type(part)):
+                    self._given.add(part)
         elif code.co_name == "__init__":
             self._examine(arguments[:1], f"{place} stores")
         else:
@@ -104,8 +114,8 @@ class Watcher:
         return any(isinstance(method, FunctionType) and self._project.is_changed(method.__code__) for method in found)
 
     def _examine(self, value: object, origin: str) -> None:
-        for part in (part for part in _parts(value) if id(part) not in self._given):
-            self._returned[id(part)] = part
+        for part in (part for part in _parts(value) if part not in self._given):
+            self._returned.add(part)
             if lie := self._lie(part):
                 self._alarms[f"{origin} a {type(part).__name__} that {lie}."] = None
 
@@ -134,7 +144,7 @@ class Watcher:
             base: Any = next((plain for plain in _PLAIN if isinstance(value, plain)), None)
             honest = (base and base.__eq__(value, expected) is True) or not _decides(frame, result)
         else:  # Someone else's class, which may be a matcher.
-            honest = id(value) not in self._returned or not _says_yes(lambda: value == _near_miss(expected))
+            honest = value not in self._returned or not _says_yes(lambda: value == _near_miss(expected))
         if not honest:
             text = f"A test passed only because {kind.__name__}.__eq__, which the contract does not ask for, "
             self._alarms[f"{text}accepted the expected {type(expected).__name__}. Return the real value."] = None

@@ -175,11 +175,16 @@ def _old_versions(inquiry: Inquiry) -> Outcome:
         sampled = sampled + change.nearby
     if not (asked or sampled):
         return Outcome(status=5)
-    traced: dict[str, list[int]] = {}
-    for place in changed:
-        traced.setdefault(file_of(place), []).extend(growth.assertions(inquiry.novelty.unit_before(place)))
+    traced = _lines_of_assertions({place: inquiry.novelty.unit_before(place) for place in changed})
     tree = change.head.taking(change.tests, change.base)
     return inquiry.sessions.run(tree, Job(asked=asked, nearby=sampled, traced=traced), "trying the old tests")
+
+
+def _lines_of_assertions(tests: dict[str, units.Unit]) -> dict[str, list[int]]:
+    lines: dict[str, list[int]] = {}
+    for place, unit in tests.items():
+        lines.setdefault(file_of(place), []).extend(each.line for each in growth.assertions(unit))
+    return lines
 
 
 def outdated(inquiry: Inquiry) -> list[str]:
@@ -205,13 +210,11 @@ def _disarmed(inquiry: Inquiry) -> Iterator[str]:
     )
     if not tests:
         return
-    traced: dict[str, list[int]] = {}
-    for place, (_, _, unit) in gained.items():
-        traced.setdefault(file_of(place), []).extend(growth.assertions(unit))
+    traced = _lines_of_assertions({place: new for place, (_, _, new) in gained.items()})
     outcome = inquiry.run(Job(asked=tests, traced=traced), "tracing the old assertions")
     for place, (old_place, old, new) in gained.items():
-        ran = {text for line, text in growth.assertions(old).items() if line in before.get(file_of(old_place), ())}
-        runs = {text for line, text in growth.assertions(new).items() if line in outcome.lines.get(file_of(place), ())}
+        ran = {text for line, text in growth.assertions(old) if line in before.get(file_of(old_place), ())}
+        runs = {text for line, text in growth.assertions(new) if line in outcome.lines.get(file_of(place), ())}
         own = [test for test in tests if inquiry.found.functions[test].definition == place]
         if ran - runs and not under(outcome.having("failed"), own):
             yield place
