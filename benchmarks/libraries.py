@@ -11,15 +11,26 @@ from .releases import unpack
 PINS = {"more-itertools": "11.2.1"}
 
 
-def fetch(name, folder):
+def fetch(name, folder, version=None):
     """A git checkout of the library, which tests import as if it were installed in editable mode."""
-    checkout = Checkout(folder, unpack(name, PINS[name], folder / "source" / f"{name}-{PINS[name]}"))
-    metadata = folder / "metadata" / f"{name.replace('-', '_')}-{PINS[name]}.dist-info"
+    version = version or PINS[name]
+    checkout = Checkout(folder, unpack(name, version, folder / "source" / f"{name}-{version}"))
+    metadata = folder / "metadata" / f"{name.replace('-', '_')}-{version}.dist-info"
     metadata.mkdir(parents=True)
     shutil.copy(checkout.root / "PKG-INFO", metadata / "METADATA")
     code = checkout.root / "src" if (checkout.root / "src").is_dir() else checkout.root
     checkout.env["PYTHONPATH"] = f"{code}:{metadata.parent}"
     checkout.put({".git/info/exclude": "__pycache__/\n.pytest_cache/\n"})
+    checkout.save()
+    return checkout
+
+
+def upgraded(name, old, new, folder):
+    """With the old release on main, and the new one on the branch that is checked out."""
+    checkout = fetch(name, folder, old)
+    checkout.git("switch", "--quiet", "--create", "new")
+    checkout.git("rm", "--quiet", "-r", ".")
+    unpack(name, new, checkout.root)
     checkout.save()
     return checkout
 

@@ -1,54 +1,21 @@
 """What the plugin itself costs. The model is scripted, so no row says anything about coding skill."""
 
 import argparse
-import asyncio
-import contextlib
+import functools
 import importlib.util
 import itertools
 import json
+import re
 import shutil
 import statistics
-import tempfile
-import time
-from pathlib import Path
 
-import psutil
-
-from tests.checkout import PROGRAMS, Checkout
 from tests.service import done, use
 from tests.shop import BAD, GOOD, SPEC, attempt, saves, team
 
-from . import libraries, peers
+from . import large, libraries, peers
+from .timing import IMPLEMENT, fresh, one_repair, over_mcp, sent, timed
 
-IMPLEMENT = ("pytest", "--agent-implement", SPEC)
-FLOW = "from pytest_agentloop.api import workflow\n\n@workflow\ndef flow(run):\n    "
-
-
-@contextlib.contextmanager
-def fresh(make=lambda folder: Checkout(folder).with_shop()):
-    with tempfile.TemporaryDirectory() as folder, contextlib.closing(make(Path(folder))) as checkout:
-        yield checkout
-
-
-def timed(checkout, *command, code=0):
-    """Also leaves the peak memory of the process that was started, in MB, in `checkout.peak`."""
-    began, process, checkout.peak = time.monotonic(), checkout.spawn(*command), 0
-    watched = psutil.Process(process.pid)
-    while process.poll() is None:
-        checkout.peak = max(checkout.peak, watched.memory_info().rss / 1e6)
-        time.sleep(0.001 if time.monotonic() - began < 1 else 0.02)
-    seconds, ended = time.monotonic() - began, checkout.wait(process)
-    assert ended.code == code, ended.output[-3000:]
-    return seconds
-
-
-def one_repair(checkout, delay=0.0):
-    checkout.script(team(attempt(BAD), attempt(GOOD)), delay)
-    return timed(checkout, *IMPLEMENT)
-
-
-def sent(checkout):
-    return sum(heard.uncached for heard in checkout.service.heard) / 1000
+RELEASES = [("more-itertools", "11.2.0", "11.2.1"), ("boltons", "26.1.0", "26.2.0")]
 
 
 def idle():
@@ -59,7 +26,7 @@ def idle():
 
 def tiny():
     with fresh() as checkout:
-        yield "Tiny project, one repair: wall / three replies of 3 s", one_repair(checkout, delay=3) / 9
+        yield "Tiny project, one repair: wall / four replies of 3 s", one_repair(checkout, delay=3) / 12
         yield "Tiny project: uncached KB", sent(checkout)
     tests = "import pytest, shop\n\n@pytest.mark.parametrize('n', range(1, 201))\n"
     tests += "def test_many(n):\n    assert shop.cents(f'{n},000') == n * 100_000\n"
@@ -67,6 +34,34 @@ def tiny():
         checkout.script(team(attempt(BAD), attempt(GOOD), tests=tests))
         timed(checkout, *IMPLEMENT)
         yield "Feedback for 200 failures with one cause: KB", len(checkout.service.of("coder")[1].latest) / 1000
+
+
+def costly():
+    """New tests with many cases behind a fixture that takes 4 s, and code with many places for a mutant."""
+    tests = "import time, pytest, shop\n\n@pytest.fixture(scope='module')\ndef database():\n    time.sleep(4)\n\n"
+    tests += "@pytest.mark.parametrize('n', range(1, 201))\n"
+    tests += "def test_many(database, n):\n    assert shop.cents(f'{n},000') == n * 100_000\n"
+    limits = [f"assert_{n} = len(price) > {n} and price.count(',') + 1 < {n + 5}" for n in range(10)]
+    with fresh() as checkout:
+        checkout.script(team(attempt(*limits, GOOD), tests=tests), delay=10)
+        waited = timed(checkout, *IMPLEMENT) - 30
+        yield "Costly set-up: wall beyond three replies of 10 s / one plain run", waited / timed(checkout, "pytest")
+        tried = re.search(r"noticed \d+ of (\d+)", (checkout.results / "journal.jsonl").read_text())
+        yield "  mutants tried in their 2 s", int(tried[1])
+
+
+def verify():
+    for name, old, new in RELEASES:
+        with fresh(functools.partial(libraries.upgraded, name, old, new)) as checkout:
+            timed(checkout, "pytest", "--collect-only")
+            plain, allow = timed(checkout, "pytest"), "--agent-allow-test-changes=**"
+            wall = timed(checkout, "pytest", "--agent-verify=main", allow)
+            yield f"verify of {name} {new} on {old}: wall / one plain run of {plain:.1f} s", wall / plain
+            yield "  through the CLI", timed(checkout, "agentloop", "verify", "main", allow) / plain
+            yield (
+                "  through MCP",
+                over_mcp(checkout, "workflow_run", name="verify", args={"base": "main"}, wait=True) / plain,
+            )
 
 
 def ours(checkout, spec, path, edits, tests):
@@ -100,24 +95,6 @@ def suite():
             yield f"{name}: uncached KB", sent(checkout)
 
 
-def files():
-    walls = {}
-    for number in (2_000, 20_000):
-        with fresh() as checkout:
-            checkout.settings(pytest='pythonpath = ["."]\ntestpaths = ["tests"]')
-            checkout.save(
-                {f"lib/g{n % 211}/unit{n}.py": f"def job{n}():\n    return {n}\n" * 15 for n in range(number)}
-            )
-            walls[number], kilobytes = one_repair(checkout), sent(checkout)
-    yield "Wall among 20,000 source files / among 2,000", walls[20_000] / walls[2_000]
-    yield "20,000 source files: uncached KB", kilobytes
-    with fresh() as checkout:
-        checkout.settings(pytest='pythonpath = ["."]\ntestpaths = ["tests"]')
-        checkout.put({f"dump/{n % 100}/{n}.csv": f"{n}," * 1000 for n in range(30_000)})
-        yield "One repair beside 30,000 untracked files of 170 MB: s", one_repair(checkout)
-        yield "  supervisor MB", checkout.peak
-
-
 def warm():
     if not importlib.util.find_spec("pandas"):
         yield "Warm rounds: install pandas to measure them", float("nan")
@@ -129,32 +106,6 @@ def warm():
         rounds = [event["seconds"] for event in events if event.get("name") == "round"]
         cold = statistics.median(timed(checkout, "pytest") for _ in range(5))
     yield "pandas project: a fresh pytest process / a warm round", cold / statistics.median(rounds)
-
-
-def many_tests():
-    body = "".join(f"def test_{n}():\n    assert {n} + 1\n\n" for n in range(250))
-    with fresh() as checkout:
-        checkout.save({f"tests/test_part{n}.py": body for n in range(200)})
-        timed(checkout, "pytest", "--collect-only", "-qq")
-        plain = timed(checkout, "pytest")
-        yield f"50,000 tests, one repair: wall / one plain run of {plain:.0f} s", one_repair(checkout) / plain
-        yield "  supervisor MB", checkout.peak
-        yield "  status: s", timed(checkout, "agentloop", "status")
-
-
-def over_mcp(checkout, tool, **arguments):
-    from mcp import Client, StdioServerParameters
-
-    async def call():
-        env = {**checkout.env, "ANTHROPIC_BASE_URL": checkout.service.url}
-        server = StdioServerParameters(command=str(PROGRAMS / "agentloop"), args=["mcp"], env=env, cwd=checkout.root)
-        async with Client(server) as client:
-            await client.list_tools()
-            began = time.monotonic()
-            assert not (await client.call_tool(tool, arguments)).is_error
-            return time.monotonic() - began
-
-    return asyncio.run(call())
 
 
 def interfaces():
@@ -177,21 +128,9 @@ def interfaces():
         yield "  one more run: s", one_repair(checkout)
 
 
-def workflows():
-    with fresh() as checkout:
-        checkout.save({"long.py": FLOW + "[run.step('add', sum, [n]) for n in range(10_000)]\n    run.gate('Go?')\n"})
-        yield "10,000 steps: s", timed(checkout, "agentloop", "run", "long.py", code=2)
-        yield "  status: s", timed(checkout, "agentloop", "status")
-        yield "  resume: s", timed(checkout, "agentloop", "approve")
-        checkout.save(
-            {"wide.py": FLOW + "run.parallel(*(lambda n=n: run.agent('a', str(n)) for n in range(100)), limit=20)"}
-        )
-        checkout.script({}, delay=1)
-        yield "100 agents, 20 at a time: wall / five replies of 1 s", timed(checkout, "agentloop", "run", "wide.py") / 5
-        yield "  supervisor MB", checkout.peak
-
-
-GROUPS = {group.__name__: group for group in (idle, tiny, suite, files, warm, many_tests, interfaces, workflows)}
+USUAL = (idle, tiny, costly, suite, verify, warm, interfaces)
+LARGE = (large.files, large.ignored, large.many_tests, large.failing, large.wide, large.together, large.workflows)
+GROUPS = {group.__name__: group for group in USUAL + LARGE}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
