@@ -1,6 +1,10 @@
 """Model-written code can neither reach the user's files and secrets nor bring the run down."""
 
 import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +38,21 @@ def test_probe():
     (home / ".cache/able").write_text(", ".join(able))
     assert open("data/prices.txt").read() == "mine"
 """
+NOBODY = 65534
+# That user may be unable to read this Python, so all is imported first and the keeper is left out.
+AS_NOBODY = f"""
+import ctypes, os, pathlib, sys, landlockpy
+from pytest_agentloop.sandbox import confine, system
+
+method, allowed, other = sys.argv[1:]
+os.setgid({NOBODY}), os.setuid({NOBODY})
+argv = ["/bin/sh", "-c", f"touch {{allowed}}/new {{other}}/new"]
+if method == "Landlock":
+    system.landlock({{"/": "read", allowed: "write"}})
+else:
+    argv = confine.wrap(method, {{pathlib.Path(allowed): "write"}}, argv)[len(confine._keeper({{}})) :]
+os.execv(argv[0], argv)
+"""
 ONE_TEST = NEW_TEST.partition("\n\ndef test_thousands")[0]
 CARELESS = "__import__('os').system('rm -rf todo.txt NOTES.md data .git')"
 
@@ -64,6 +83,18 @@ def test_tests_reach_only_what_the_settings_open(checkout, method):
     assert (checkout.home / ".cache/able").read_text() == "read config, write x, OPENAI_API_KEY"
     assert (checkout.git("status", "--porcelain"), checkout.text("data/prices.txt")) == ("?? todo.txt", "mine")
     assert (checkout.leftovers(), list((checkout.folder / "scratch").glob("agentloop-*"))) == ([], [])
+
+
+@pytest.mark.skipif(not system.is_root(), reason="the other tests run as an ordinary user already")
+@pytest.mark.parametrize("method", METHODS)
+def test_an_ordinary_user_is_confined_too(method):
+    with tempfile.TemporaryDirectory() as name:
+        allowed, other = Path(name, "allowed"), Path(name, "other")
+        for folder in (Path(name), allowed, other):
+            folder.mkdir(exist_ok=True)
+            os.chown(folder, NOBODY, NOBODY)
+        subprocess.run([sys.executable, "-c", AS_NOBODY, method, allowed, other], cwd=name)
+        assert (os.listdir(allowed), os.listdir(other)) == (["new"], [])
 
 
 def test_the_copy_still_protects_where_there_is_no_confinement_and_no_fork(checkout, monkeypatch):

@@ -126,6 +126,12 @@ def test_every_guard_says_that_it_looked(bench):
     assert fact(verdict, "suite").text == "1 test before, 3 now"
 
 
+def test_other_plugins_never_meet_the_canary(bench):
+    picky = "def pytest_runtest_makereport(item):\n    assert 'canary' not in item.name\n"
+    verdict = bench.loop(CENTS, {"conftest.py": picky}, stages=["final run"])
+    assert fact(verdict, "test runner").state == "passed"
+
+
 COMMITS = {
     "docs-only": {"README.md": "# shop\n"},
     "a-refactoring": {MODULE: START.replace('name.title() + ":"', 'f"{name.title()}:"')},

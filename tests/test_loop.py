@@ -165,13 +165,17 @@ def test_any_text_is_a_spec_in_any_locale(checkout):
 
 def test_addopts_start_one_run_whose_supervisor_loads_nothing_of_the_project(checkout):
     plugin = "import os\n\ndef pytest_load_initial_conftests():\n    assert 'ANTHROPIC_API_KEY' not in os.environ\n"
+    plugin += "\nimport pytest, sys\npytest.register_assert_rewrite('pytest_agentloop.service')\n\n"
+    plugin += "def pytest_agentloop_event():\n    print(type(sys.modules['pytest_agentloop.service'].__loader__))\n"
     (checkout.home / "eager.py").write_text(plugin)
     checkout.env["PYTHONPATH"] = str(checkout.home)
     checkout.settings(pytest='addopts = "--agent-fix -p eager"')  # Only `python -m` puts the project on the path.
     checkout.save({MODULE: module(BAD), TEST_FILE: NEW_TEST})
     checkout.script({"coder": [attempt(GOOD)]})
 
-    assert checkout.is_green(checkout.run("python", "-m", "pytest"))
+    ended = checkout.run("python", "-m", "pytest")
+    assert checkout.is_green(ended)
+    assert "SourceFileLoader" in ended.output  # Rewriting the asserts of our own modules would take a second.
     assert "assert 20050 == 120050" in checkout.service.of("coder")[0].latest
 
 

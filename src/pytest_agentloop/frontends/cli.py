@@ -19,7 +19,7 @@ from ..text import count
 
 Arguments = argparse.Namespace
 
-_EXCUSES = ("allow-test-changes", "allow-existing-failures", "waive")
+_EXCUSES = {name: options.OVERRIDES[name] for name in ("allow-test-changes", "allow-existing-failures", "waive")}
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -65,7 +65,8 @@ def parser() -> argparse.ArgumentParser:
         if "json" in features:
             sub.add_argument("--json", action="store_true", help="Print JSON.")
         if "executes" in features:
-            options.declare(sub.add_argument, options.OVERRIDES, "--", options.PREFIX)
+            overrides = _EXCUSES if "judges" in features else options.OVERRIDES
+            options.declare(sub.add_argument, overrides, "--", options.PREFIX)
             sub.add_argument("--background", action="store_true", help="Return once the run has started.")
         if "executes" in features or "displays" in features:
             sub.add_argument("-v", "--verbose", action="count", default=0, help="Show tool calls; twice, patches too.")
@@ -81,12 +82,12 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument("name", metavar="NAME", help="A workflow's name, or the path to its file.")
     options.declare(run.add_argument, options.STARTING, "--", options.PREFIX)
     text = "Judge the working tree against a base, with no model. Arguments after -- go to pytest."
-    verify = verb("verify", _lazy("executing", "verify"), text, "executes")
+    verify = verb("verify", _lazy("executing", "verify"), text, "executes", "judges")
     _declare_judging(verify)
     text = "For a coding assistant's Stop hook: verify its change, and send it back to work if that is refuted."
     hook = verb("stop-hook", _lazy("stop_hook", "run"), text)
     _declare_judging(hook)
-    options.declare(hook.add_argument, {name: options.OVERRIDES[name] for name in _EXCUSES}, "--", options.PREFIX)
+    options.declare(hook.add_argument, _EXCUSES, "--", options.PREFIX)
     verb("workflows", _lazy("executing", "workflows"), "List the workflows that can be run.", "json")
     harness = verb(
         "harness", _lazy("executing", "harness"), "List a harness's agents, run one, or run the sprint.", "executes"
