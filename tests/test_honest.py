@@ -240,6 +240,15 @@ def test_a_nearby_test_that_needs_the_rest_of_the_suite_is_left_to_the_final_run
     assert bench.loop(change, before, stages=["round", "final run"]).findings == []
 
 
+def test_a_grown_test_that_needs_the_rest_of_the_suite_is_left_to_the_final_run(bench):
+    old = "import sys\n\ndef test_old():\n    assert 'test_sibling' in sys.modules\n"
+    before = {"tests/test_old.py": old, "tests/test_sibling.py": "def test_sibling():\n    assert __name__\n"}
+    change = {**CENTS, "tests/test_old.py": old + "    assert sys.path\n"}
+    assert bench.loop(change, before, stages=["round", "final run"]).findings == []
+    broken = {**CENTS, "tests/test_old.py": old + "    assert not sys.path\n"}
+    assert guards(bench.loop(broken, before, stages=["round", "final run"]).findings) == ["failure"]
+
+
 def test_a_private_helper_that_old_tests_cover_need_not_be_shown_by_new_ones(bench):
     old = "import shop\n\ndef test_old():\n    assert shop.label('a') == 'A:'\n"
     source = "def _titled(name):\n    return name.title() + ':'\n\nlabel = _titled\n"

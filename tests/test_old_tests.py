@@ -115,6 +115,7 @@ GAINS = {
     "rename-and-assertion": edited(PLAIN, PLAIN.replace("plain", "title") + "    assert found\n"),
     "formatting": edited(FIRST, "    '''A word.'''\n    found: str = label(\n        'tea',  # Any.\n    )\n"),
     "respelled": edited("self.assertEqual(len(label(word)), 2)", "assert len(label(word)) == 2"),
+    "helper-moved": {HELPERS: "from widths import check_width\n", "tests/widths.py": FILES[HELPERS]},
     "assertion-in-a-helper": appended("    assert text\n", HELPERS),
     "fixture": appended("\n\n@pytest.fixture\ndef other():\n    return 1\n", CONFTEST),
     "xfail-taken-off": edited("@pytest.mark.xfail\n", ""),
@@ -146,6 +147,10 @@ SWALLOWS = code("""
     """)
 LOSSES = {
     "weakened": edited('found == "Tea:"', "found"),
+    "helper-moved-and-weakened": {
+        HELPERS: "from widths import check_width\n",
+        "tests/widths.py": FILES[HELPERS].replace("==", ">="),
+    },
     "assertion-removed": edited(LAST, ""),
     "test-removed": edited(PLAIN, ""),
     "file-removed": {FILE: None},

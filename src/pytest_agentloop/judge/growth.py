@@ -1,6 +1,8 @@
 """Tells a test that only gained from one that lost something."""
 
 import ast
+import contextlib
+import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -43,9 +45,20 @@ def _spellings(unit: Unit) -> tuple[ast.AST, ...]:
 
 
 def data_only_gained(old: str, new: str) -> bool:
-    """A comma at the end of a line comes and goes with the lines after it."""
+    with contextlib.suppress(ValueError, RecursionError):
+        return _json_holds(json.loads(old), json.loads(new))
+    # A comma at the end of a line comes and goes with the lines after it.
     before, after = ([line.rstrip(", \t") for line in text.rstrip("\n").split("\n")] for text in (old, new))
     return bool(old) and all(not any(before[hunk.start : hunk.end]) for hunk in hunks(before, after))
+
+
+def _json_holds(old: Any, new: Any) -> bool:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return all(key in new and _json_holds(value, new[key]) for key, value in old.items())
+    if isinstance(old, list) and isinstance(new, list):
+        rest = iter(new)
+        return all(any(_json_holds(item, other) for other in rest) for item in old)
+    return repr(old) == repr(new)
 
 
 def _holds(old: Any, new: Any, *, checks: bool) -> bool:
@@ -73,6 +86,8 @@ def _pairs(table: Any) -> list[ast.Tuple]:
 def _field_holds(node: ast.AST, name: str, old: Any, new: Any, checks: bool) -> bool:
     if name == "ctx" or (isinstance(node, ast.Assert) and name == "msg"):
         return True
+    if name == "value" and isinstance(node, ast.keyword) and node.arg == "match" and _matches_less(old, new):
+        return True
     if name == "optional_vars" and old is None:
         return True
     if name == "body" and isinstance(old, list):
@@ -93,6 +108,14 @@ def _field_holds(node: ast.AST, name: str, old: Any, new: Any, checks: bool) -> 
     if name == "keywords":
         return all(new[index].arg in ("id", "ids", "match") for index in added)
     return isinstance(node, ast.arguments) or (isinstance(node, _LITERALS) and not checks)
+
+
+def _matches_less(old: ast.expr, new: ast.expr) -> bool:
+    """Whether a pattern has only gained plain text around it."""
+    match old, new:
+        case ast.Constant(value=str(before)), ast.Constant(value=str(after)):
+            return before in after and not re.search(r"[|?*{(\[\\]", after.replace(before, "", 1))
+    return False
 
 
 def _with_results_apart(old: list[ast.stmt], new: list[ast.stmt]) -> list[ast.stmt]:

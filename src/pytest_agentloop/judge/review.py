@@ -32,10 +32,9 @@ class Review:
         return set(under(self.outcome.cases, self.inquiry.new_tests))
 
     @cached_property
-    def _old_failures(self) -> list[str]:
-        """The old tests that ran to their end, and failed."""
-        others = self.new | self.outcome.unfinished
-        return [test for test in self.outcome.having("failed") if test not in others]
+    def _finished_failures(self) -> list[str]:
+        unfinished = self.outcome.unfinished
+        return [test for test in self.outcome.having("failed") if test not in unfinished]
 
     @cached_property
     def existing(self) -> set[str]:
@@ -43,8 +42,9 @@ class Review:
         inquiry, failures = self.inquiry, self.outcome.failures
         if inquiry.goal.fixing:
             return set()
+        old = [test for test in self._finished_failures if test not in self.new]
         broken = {failure.test for failure in failures if failure.phase == "collect"} - set(inquiry.change.tests)
-        return {*inquiry.baseline.failed(self._old_failures), *broken.intersection(inquiry.survey.uncollectable)}
+        return {*inquiry.baseline.failed(old), *broken.intersection(inquiry.survey.uncollectable)}
 
     def verdict(self) -> Verdict:
         outcome, goal = self.outcome, self.inquiry.goal
@@ -116,10 +116,11 @@ class Review:
             yield Finding(owner, guard, text, package or feedback.cause(failures), [each.test for each in failures])
 
     def _needing_company(self) -> set[str]:
-        """Nearby tests that failed alone before too, in any case. They may need the rest, so the final run tells."""
+        """Old tests that failed alone before too, in any case. They may need the rest, so the final run tells."""
         if self.job.whole or self.inquiry.goal.fixing:
             return set()
-        old = self._old_failures
+        grown = set(self.inquiry.found.grown)
+        old = [test for test in self._finished_failures if test not in self.new or function_of(test) in grown]
         before = self.inquiry.baseline.of(old)
         found = self.existing | {test for test in old if "failed" in before[function_of(test)].values()}
         return found - set(under(found, self.job.asked))

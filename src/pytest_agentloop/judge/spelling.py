@@ -74,6 +74,8 @@ def _statement(node: ast.stmt) -> ast.stmt:
         case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id="self"), attr=name), args=args)):
             test = _asserted(name, args)
             return ast.Assert(test, None) if test else node
+        case ast.Assign(targets=[ast.Name(id="_")], value=ast.Call() as value):
+            return _statement(ast.Expr(value))
         case ast.ClassDef(bases=[ast.Name(id="object")]):
             node.bases = []
     return node

@@ -104,6 +104,8 @@ def _lost_code(inquiry: Inquiry, path: str) -> Iterator[str]:
 
 def _only_gained(inquiry: Inquiry, path: str, old: units.Unit, new: units.Unit) -> bool:
     change = inquiry.change
+    if _is_now_imported(inquiry, path, old, new):
+        return True
     modules = {posixpath.basename(each).removesuffix(".py") for each in change.test_units}
     was_from_tests, is_from_tests = (
         (getattr(unit.node, "module", None) or "").rpartition(".")[2] in modules for unit in (old, new)
@@ -111,6 +113,20 @@ def _only_gained(inquiry: Inquiry, path: str, old: units.Unit, new: units.Unit) 
     takes_a_stand_in = is_from_tests and not was_from_tests
     accepts_more = isinstance(old.node, ast.Assign) and old.name in growth.accepted_answers(change.texts[path][0])
     return growth.only_gained(old, new) and not (takes_a_stand_in or accepts_more)
+
+
+def _is_now_imported(inquiry: Inquiry, path: str, old: units.Unit, new: units.Unit) -> bool:
+    """Whether a helper has moved, whole, to the file that it is now imported from."""
+    if not isinstance(new.node, ast.ImportFrom) or new.node.names[0].asname:
+        return False
+    differences, module = inquiry.change.test_units, (new.node.module or "").rpartition(".")[2]
+    parts = {name: unit for name, unit in differences[path].old.items() if name.partition("::")[0] == old.name}
+    endings = (f"/{module}.py", f"/{module}/__init__.py") if module else ("/__init__.py",)
+    return any(
+        all(name in found.added and growth.only_gained(unit, found.new[name]) for name, unit in parts.items())
+        for other, found in differences.items()
+        if f"/{other}".endswith(endings)
+    )
 
 
 def _is_test(inquiry: Inquiry, path: str, unit: units.Unit) -> bool:
