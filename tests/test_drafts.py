@@ -166,6 +166,13 @@ def test_a_placeholder_cannot_replace_code(project):
         coder.write(MODULE, START + "# (the remaining functions stay as before)\n")
 
 
+def test_a_comment_that_speaks_of_something_previous_is_no_placeholder(project):
+    coder = draft(project, CODER, {MODULE: START + "".join(f"\ndef f{n}(): ...\n" for n in range(9))})
+    shorter = START + "# Labels are no longer bound to the previous shop.\nf0 = label\n"
+    coder.write(MODULE, shorter)
+    assert coder.read(MODULE) == shorter
+
+
 def test_a_hidden_secret_survives_a_rewrite_but_cannot_be_copied(project):
     coder = draft(project, CODER, {"db.py": "PASSWORD = 'hunter2hunter2'\n"}, secrets={"DB_PASSWORD": "hunter2hunter2"})
     seen = coder.read("db.py")

@@ -11,7 +11,7 @@ from ..judge.findings import Finding, Verdict
 from ..judge.pipeline import STAGES
 from ..project import commit, dependencies, snapshot
 from ..project.lines import Conflict
-from ..project.snapshot import Snapshot
+from ..project.repository import Status
 from ..sandbox import hooks
 from ..text import cut, headline, listed, printable
 from . import agents, judging, meanwhile
@@ -154,24 +154,24 @@ def _deliver(context: Context, message: str, why_not: str) -> _Try:
         return _Try(last)  # Its process died before it could say so.
     if message and (moved := _moved(context)):
         return moved
-    now, patch = snapshot.take(context.repository, context.store), context.base.patch_to(context.head)
+    status, patch = context.repository.status(), context.base.patch_to(context.head)
     try:
-        edits = {} if why_not else _own_entries(context, now, patch)
+        edits = {} if why_not else _own_entries(context, status, patch)
     except commit.Entangled as entangled:
         edits = {}
         why_not = f"The change is in your files, uncommitted, since it rests on your uncommitted {entangled}."
     try:
-        done = _commit(context, now, edits, message) if edits else _write_files(context, patch, why_not)
+        done = _commit(context, status, edits, message) if edits else _write_files(context, patch, why_not)
     except Conflict:
         return _Try()
-    loose = _uncommitted(context, now)
+    loose = _uncommitted(context, status)
     tested = (path for path in loose if path.endswith((".py", *dependencies.LOCKS)) or dependencies.is_manifest(path))
     return dataclasses.replace(done, uncommitted=sorted(tested)[:50])
 
 
-def _uncommitted(context: Context, now: Snapshot) -> list[str]:
+def _uncommitted(context: Context, status: Status) -> list[str]:
     """The files of the base that git does not have as they are."""
-    return [path for path in (*now.status.changed, *now.status.untracked) if path in context.base]
+    return [path for path in (*status.changed, *status.untracked) if path in context.base]
 
 
 def _moved(context: Context) -> _Try | None:
@@ -179,9 +179,9 @@ def _moved(context: Context) -> _Try | None:
     return _Try(moved=Moved(rebased[0], rebased[1].id, context.state.absorbed)) if rebased else None
 
 
-def _own_entries(context: Context, now: Snapshot, patch: Patch) -> Patch:
+def _own_entries(context: Context, status: Status, patch: Patch) -> Patch:
     repository, parent = context.repository, context.state.origin.commit
-    loose = [path for path in _uncommitted(context, now) if path.endswith(".py")]
+    loose = [path for path in _uncommitted(context, status) if path.endswith(".py")]
     committed = repository.committed(loose, parent)
     if imported := commit.newly_imported(context.base, context.head, [path for path in loose if path not in committed]):
         raise commit.Entangled(listed(imported))
@@ -209,11 +209,12 @@ def _keep_replaced_work(context: Context, files: Patch) -> None:
             context.engine.checkout.keep(path, context.store.get(files[path].before))
 
 
-def _commit(context: Context, now: Snapshot, edits: Patch, message: str) -> _Try:
+def _commit(context: Context, status: Status, edits: Patch, message: str) -> _Try:
     repository, origin, checkout = context.repository, context.state.origin, context.engine.checkout
     tree = commit.write_tree(repository, origin.commit, edits)
     message = f"{message.strip()}\n\n{commit.TRAILER}: {context.engine.run_id}\n"
     if hooks.exist(repository):
+        now = snapshot.take(repository, context.store)
         files = snapshot.as_checked_out(repository, now, tree)
         files = files.taking([name for name in hooks.SETTINGS if name in now.tree and name not in edits], now.tree)
         hooked = hooks.run(context.sandboxes, hooks.Proposal(files, tree, origin.commit, origin.branch, message))
@@ -223,7 +224,7 @@ def _commit(context: Context, now: Snapshot, edits: Patch, message: str) -> _Try
     made = commit.write_commit(repository, tree, origin.commit, message)
     with checkout.alone():
         context.steps.proceed()
-        return _moved(context) or _Try(checkout.deliver(_plan(context, now, edits, made)))
+        return _moved(context) or _Try(checkout.deliver(_plan(context, status, edits, made)))
 
 
 def _objection(context: Context, hooked: hooks.Hooked, edits: Patch) -> _Try | None:
@@ -241,9 +242,11 @@ def _objection(context: Context, hooked: hooks.Hooked, edits: Patch) -> _Try | N
     return _Try(findings=commands.findings(change, "A git hook", 1, hooked.refusal)) if hooked.refusal else None
 
 
-def _plan(context: Context, now: Snapshot, edits: Patch, made: str) -> Delivering:
+def _plan(context: Context, status: Status, edits: Patch, made: str) -> Delivering:
     checkout, origin = context.engine.checkout, context.state.origin
-    ignored = commit.newly_imported(context.base, context.head, [path for path in now.outside if path.endswith(".py")])
+    ignored = commit.newly_imported(
+        context.base, context.head, [path for path in status.ignored if path.endswith(".py")]
+    )
     note = f"The commit imports {listed(ignored)}, which git ignores." if ignored else ""
     plan = Delivering(head=context.state.head, commit=made, parent=origin.commit, branch=origin.branch, note=note)
     if not meanwhile.is_on_its_branch(context):

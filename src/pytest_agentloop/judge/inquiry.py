@@ -106,7 +106,8 @@ class Inquiry:
         return self.red_within(RED_PATIENCE)
 
     def red_within(self, patience: float) -> Red:
-        found = self._collect(self.with_old_source)
+        # In the loop, the tests are there before the code is.
+        found = self.found if self.goal.foreign else self._collect(self.with_old_source)
         broken = [path for path in found.broken if path in self.change.tests or path not in self.survey.uncollectable]
         own = [*self.examined(found.fresh), *broken]
         red = self._try_old_source(own, [], found, patience)

@@ -29,7 +29,7 @@ def own_entries(repository: Repository, store: Store, patch: Patch, parent: str)
     for path, edit in patch.items():
         if path not in ignored or path in committed:
             try:
-                entry = _own_entry(repository, path, committed.get(path), store.get(edit.before), store.get(edit.after))
+                entry = _own_entry(repository, store, path, committed.get(path), edit)
             except Conflict:
                 raise Entangled(path) from None
             if entry != committed.get(path):
@@ -37,12 +37,12 @@ def own_entries(repository: Repository, store: Store, patch: Patch, parent: str)
     return edits
 
 
-def _own_entry(
-    repository: Repository, path: str, committed: str | None, old: File | None, new: File | None
-) -> str | None:
+def _own_entry(repository: Repository, store: Store, path: str, committed: str | None, edit: Edit) -> str | None:
+    old, new = map(store.get, edit)
     # git leaves alone the line ends of a file that is committed with CRLF; `hash-object` needs telling.
     raw = bool(committed and old and b"\r\n" in old.data and b"\r\n" in _blob(repository, committed))
-    before, after = (_entry(repository, path, file, raw=raw) for file in (old, new))
+    before = committed if edit.before == committed else _entry(repository, path, old, raw=raw)
+    after = _entry(repository, path, new, raw=raw)
     if before and not committed and not after:
         raise Conflict
     return merged_entry(repository, before, committed, after)

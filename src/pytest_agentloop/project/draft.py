@@ -17,11 +17,15 @@ from .policy import Forbidden, Policy, Refused
 from .store import Tree
 
 LARGEST_FILE = 5 << 20
-_PLACEHOLDER = re.compile(
-    r"^\W*(#|//|<!--|/\*|\.\.\.|…).*\b(rest of|remaining|remainder|unchanged|existing|previous|same as|as before"
-    r"|omitted|truncated|other (functions|methods|code))\b|^\s*(#|//)?\s*(\.\.\.|…)\s*$",
-    re.IGNORECASE,
+_BARE_ELLIPSIS = re.compile(r"\s*(#|//)?\s*(\.\.\.|…)\s*")
+_COMMENT_ON_AN_OMISSION = re.compile(
+    r"(?i)\W*(#|//|<!--|/\*|\.\.\.|…).*\b(rest of|remaining|remainder|unchanged|existing|previous|same as|as before"
+    r"|omitted|truncated|other (functions|methods|code))\b"
 )
+_ABOUT_THE_FILE = re.compile(
+    r"(?i)\.\.\.|…|\b(code|file|module|class(es)?|(function|method|test|line|import|content)s?|implementation|logic)\b"
+)
+_WORDS_OF_A_REMARK = 6
 
 
 class Draft:
@@ -162,6 +166,13 @@ class Draft:
         return form.rewritten(path, old, content)
 
 
+def _stands_for_code(line: str) -> bool:
+    """An ordinary comment may speak of a "previous" or "existing" thing too, but it is a sentence about that thing."""
+    if _COMMENT_ON_AN_OMISSION.match(line):
+        return bool(_ABOUT_THE_FILE.search(line)) or len(line.split()) <= _WORDS_OF_A_REMARK
+    return bool(_BARE_ELLIPSIS.fullmatch(line))
+
+
 def _placeholder(old: str, new: str) -> str | None:
     before, after = old.split("\n"), new.split("\n")
     lost = set(before) - set(after)
@@ -169,7 +180,7 @@ def _placeholder(old: str, new: str) -> str | None:
         return None
     for hunk in hunks(before, after):
         for line in after[hunk.new_start : hunk.new_end]:
-            if len(line) < 200 and _PLACEHOLDER.search(line) and line not in before and line.strip() != "...":
+            if len(line) < 200 and _stands_for_code(line) and line not in before and line.strip() != "...":
                 return line.strip()
     return None
 

@@ -1,5 +1,6 @@
 """A run's versions of the project, as git trees that hold each file byte for byte."""
 
+import hashlib
 import os
 import shutil
 import subprocess
@@ -35,6 +36,7 @@ class Store:
         (folder / "objects/info/alternates").write_bytes(os.fsencode(repository.common / "objects") + b"\n")
         self._reader: subprocess.Popen[bytes] | None = None
         self._reading = threading.Lock()
+        self._blobs: dict[bytes, str] = {}  # By a hash of their content. Asking git takes a process each time.
         self.entries = lru_cache(maxsize=6)(self._entries)
 
     def _create(self, repository: Repository) -> None:
@@ -57,8 +59,11 @@ class Store:
     def put(self, file: File | None) -> str | None:
         if not file:
             return None
-        blob = self.git.run("hash-object", "-w", "--stdin", "--no-filters", stdin=file.data)
-        return f"{file.mode}:{blob.decode().strip()}"
+        content = hashlib.sha256(file.data).digest()
+        if content not in self._blobs:
+            blob = self.git.run("hash-object", "-w", "--stdin", "--no-filters", stdin=file.data)
+            self._blobs[content] = blob.decode().strip()
+        return f"{file.mode}:{self._blobs[content]}"
 
     def get(self, reference: str | None) -> File | None:
         if not reference:
@@ -73,7 +78,9 @@ class Store:
             header = reader.stdout.readline().split()
             if len(header) != 3:
                 raise UsageError(f"A file is missing from {self.folder}, so this run cannot go on. Start a new one.")
-            return File(reader.stdout.read(int(header[2]) + 1)[:-1], mode)
+            data = reader.stdout.read(int(header[2]) + 1)[:-1]
+        self._blobs[hashlib.sha256(data).digest()] = blob
+        return File(data, mode)
 
     def has(self, tree: str) -> bool:
         return bool(self.git.line("rev-parse", "--verify", "--quiet", f"{tree}^{{tree}}"))
