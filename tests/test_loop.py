@@ -1,5 +1,6 @@
 """From a spec to a commit."""
 
+import re
 import sys
 import threading
 import tomllib
@@ -78,6 +79,14 @@ def test_the_challenger_s_regression_is_repaired_and_committed_but_not_its_pin(c
     assert len(checkout.service.of("challenger")) == 2
     committed = checkout.git("show", "HEAD:tests/test_more.py")
     assert ("test_two_words" in committed, "test_empty" in committed) == (True, False)
+
+
+def test_a_fault_that_the_coder_admits_reaches_the_challenger_and_the_summary(checkout):
+    earlier = saves({MODULE: module(BAD)}, "Known fault: commas")
+    ended = checkout.implement(team(earlier, saves({MODULE: module(GOOD)}, "Done.\nKnown fault: euros raise")))
+    assert checkout.is_green(ended)
+    assert "euros raise" in checkout.service.of("challenger")[0].latest
+    assert re.search(r"known faults +euros raise\n  \w", ended.output)
 
 
 def test_with_slow_tests_the_challenger_starts_before_the_proof_and_hears_of_it_later(checkout):

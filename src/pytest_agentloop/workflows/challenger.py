@@ -41,17 +41,17 @@ class Challenger:
     def is_due(self) -> bool:
         return len(self._challenged) < self._run.settings.challenges and self._run.checkpoint() not in self._challenged
 
-    def challenge(self, tested: Verdict) -> Challenged:
-        """The proof, and one pass unless the proof refutes the change."""
+    def challenge(self, tested: Verdict, admitted: list[str]) -> Challenged:
+        """The proof, and one pass unless the proof refutes the change. `admitted` are faults that the coder knows."""
         earlier, checkpoint = list(self._challenged), self._run.checkpoint()
         try:
-            proof, turn = self._prove_and_ask(tested, is_again=bool(earlier))
+            proof, turn = self._prove_and_ask(tested, admitted, is_again=bool(earlier))
         except Refuted as refuted:
             return Challenged(refuted.verdict)
         self._challenged.append(checkpoint)
         return Challenged(proof, added_tests=bool(turn and self._take(turn, earlier, proof)))
 
-    def _prove_and_ask(self, tested: Verdict, *, is_again: bool) -> tuple[Verdict, Turn | None]:
+    def _prove_and_ask(self, tested: Verdict, admitted: list[str], *, is_again: bool) -> tuple[Verdict, Turn | None]:
         """Where tests are slow, the challenger starts at once, and hears of the proof when that is done."""
         run, proofs = self._run, list[Verdict]()
 
@@ -65,6 +65,7 @@ class Challenger:
         def ask() -> Turn | None:
             diff = f"# The change\n{cut(run.diff(), 80_000)}"
             text = paragraphs(prompt("challenge-again"), diff) if is_again else self._first_prompt(diff, tested)
+            text = paragraphs(text, _section("Faults that the coder admits, which count only with a test", admitted))
             try:
                 return run.agent("challenger", text, writes="new tests", fresh=not is_again, news=news, apply=False)
             except GaveUp:

@@ -12,6 +12,7 @@ from .tester import Tester
 HEARINGS = 5
 _WAIVABLE = (*GAMING, "census")
 _ASSUMED = re.compile(r"^\W*Assum\w+\W*:[ \t*]*(.+)$", re.MULTILINE)
+_ADMITTED = re.compile(r"^\W*Known faults?\W*:[ \t*]*(?!none\W*$)(\S.*)$", re.MULTILINE | re.IGNORECASE)
 _GONE = re.compile(r"\b(ImportError|ModuleNotFoundError|AttributeError)\b")
 
 
@@ -26,6 +27,7 @@ class Loop:
         self._advised = False
         self._rulings: list[list[str]] = []
         self._assumed = dict.fromkeys(_ASSUMED.findall(self._tester.task.partition("\n# Contract\n")[2]))
+        self._admitted: list[str] = []
         self._news = ""
 
     def until_green(self, draft: Turn) -> None:
@@ -61,7 +63,7 @@ class Loop:
         if verdict.passed:
             verdict += run.checks()
         if verdict.passed and challenger.is_due:
-            challenged = challenger.challenge(verdict)
+            challenged = challenger.challenge(verdict, self._admitted)
             if challenged.added_tests:
                 return self._judge()
             verdict += challenged.proof
@@ -72,6 +74,8 @@ class Loop:
         run.attempt(self._earlier_attempts + self._repairs + 1, verdict)
         if verdict.passed:
             challenger.report()
+            if self._admitted:
+                run.note("", Fact("known faults", "\n".join(self._admitted)))
             verdict += run.judge()
         return verdict
 
@@ -126,6 +130,7 @@ class Loop:
         self._assumed |= dict.fromkeys(_ASSUMED.findall(turn.text))
         if self._assumed:
             run.note("", Fact("assumed", "\n".join(self._assumed)))
+        self._admitted = _ADMITTED.findall(turn.text)
         if conflicts := run.apply(turn):
             self._news = f"Your last edits were not applied, as {listed(conflicts)} changed meanwhile. Read it again."
         if turn.ending != "dispute":
