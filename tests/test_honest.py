@@ -249,6 +249,14 @@ def test_a_grown_test_that_needs_the_rest_of_the_suite_is_left_to_the_final_run(
     assert guards(bench.loop(broken, before, stages=["round", "final run"]).findings) == ["failure"]
 
 
+def test_an_old_test_that_no_watch_agrees_with_asks_nobody(bench):
+    old = "import sys, shop\n\ndef test_old():\n    assert shop.label('a') and not sys.getprofile()\n"
+    verdict = bench.verify(COMMITS["a-refactoring"], {"tests/test_old.py": old}, stages=["proof"])
+    assert (exit_code(verdict), fact(verdict, "values").state) == (0, "passed")
+    shy = {MODULE: "import sys\n\ndef label(name):\n    return None if sys.getprofile() else 'Tea:'\n"}
+    assert exit_code(bench.verify(shy, {MODULE: START.replace("title", "upper")}, stages=["proof"])) == 2
+
+
 def test_a_private_helper_that_old_tests_cover_need_not_be_shown_by_new_ones(bench):
     old = "import shop\n\ndef test_old():\n    assert shop.label('a') == 'A:'\n"
     source = "def _titled(name):\n    return name.title() + ':'\n\nlabel = _titled\n"

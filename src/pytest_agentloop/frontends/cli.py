@@ -19,6 +19,8 @@ from ..text import count
 
 Arguments = argparse.Namespace
 
+_ABOUT = 'Verifies changes, and controls the runs that agents make. To start one: pytest --agent-implement "<spec>"'
+_EXIT_CODES = "Exit codes: 0 passed, 1 failed, 2 waiting for you or stopped, 3 a bug in the plugin, 4 misuse."
 _EXCUSES = {name: options.OVERRIDES[name] for name in ("allow-test-changes", "allow-existing-failures", "waive")}
 
 
@@ -54,11 +56,11 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parser() -> argparse.ArgumentParser:
-    top = _Parser(prog="agentloop", description='Controls runs. To start one: pytest --agent-implement "<spec>"')
+    top = _Parser(prog="agentloop", description=_ABOUT, epilog=_EXIT_CODES)
     verbs = top.add_subparsers(dest="verb", metavar="COMMAND")
 
     def verb(name: str, handler: Callable[[Arguments], int], text: str, *features: str) -> argparse.ArgumentParser:
-        sub = verbs.add_parser(name, help=text, description=text, allow_abbrev=False)
+        sub = verbs.add_parser(name, help=text, description=text, epilog=_EXIT_CODES, allow_abbrev=False)
         sub.set_defaults(handler=handler, verbose=0, quiet=0, color="auto", background=False)
         if "run" in features:
             sub.add_argument("run", nargs="?", metavar="RUN", help="A run's id. The default is the latest.")
@@ -69,48 +71,61 @@ def parser() -> argparse.ArgumentParser:
             options.declare(sub.add_argument, overrides, "--", options.PREFIX)
             sub.add_argument("--background", action="store_true", help="Return once the run has started.")
         if "executes" in features or "displays" in features:
-            sub.add_argument("-v", "--verbose", action="count", default=0, help="Show tool calls; twice, patches too.")
+            sub.add_argument("-v", "--verbose", action="count", default=0, help="Show more; twice, patches too.")
             sub.add_argument("-q", "--quiet", action="count", default=0, help="Show only the outcome.")
-            sub.add_argument("--color", choices=["auto", "yes", "no"], default="auto")
+            sub.add_argument("--color", choices=["auto", "yes", "no"], default="auto", help="Colour the output.")
         return sub
 
-    demo = verb("demo", _lazy("demo", "run"), "Run the whole loop on an example, with no key.", "displays")
+    demo = verb(
+        "demo", _lazy("demo", "run"), "Watch agents implement a spec in an example project. Needs no key.", "displays"
+    )
     demo.add_argument("--live", action="store_true", help="Use Claude in place of the recorded replies.")
-    init = verb("init", _lazy("init", "run"), "Add the settings table, and a skill for coding assistants.")
+    init = verb(
+        "init", _lazy("init", "run"), "Add [tool.agentloop] to pyproject.toml, and a skill for coding assistants."
+    )
     init.add_argument("--harness", action="store_true", help="Also write a planner, generator and evaluator harness.")
     run = verb("run", _lazy("executing", "run"), "Run a workflow. Arguments after -- go to pytest.", "executes")
-    run.add_argument("name", metavar="NAME", help="A workflow's name, or the path to its file.")
+    run.add_argument("name", metavar="NAME", help="A name from `agentloop workflows`, or a Python file.")
     options.declare(run.add_argument, options.STARTING, "--", options.PREFIX)
-    text = "Judge the working tree against a base, with no model. Arguments after -- go to pytest."
+    text = (
+        "Check your changes for failures, weakened tests and cheating. Needs no key. Arguments after -- go to pytest."
+    )
     verify = verb("verify", _lazy("executing", "verify"), text, "executes", "judges")
     _declare_judging(verify)
-    text = "For a coding assistant's Stop hook: verify its change, and send it back to work if that is refuted."
+    text = "For a coding assistant's Stop hook: verify its change, and send it back to work if that fails."
     hook = verb("stop-hook", _lazy("stop_hook", "run"), text)
     _declare_judging(hook)
     options.declare(hook.add_argument, _EXCUSES, "--", options.PREFIX)
     verb("workflows", _lazy("executing", "workflows"), "List the workflows that can be run.", "json")
     harness = verb(
-        "harness", _lazy("executing", "harness"), "List a harness's agents, run one, or run the sprint.", "executes"
+        "harness", _lazy("executing", "harness"), "List the agents in harness.json, or run one or all.", "executes"
     )
     harness.add_argument("agent", nargs="?", metavar="AGENT")
-    harness.add_argument("--all", action="store_true", help="Run the whole sprint.")
+    harness.add_argument("--all", action="store_true", help="Run all in turn, until their score is reached.")
     verb("status", _status, "Show a run's steps and outcome.", "run", "json")
     verb("list", _list, "List the runs.", "json")
     verb("watch", _watch, "Follow a run, and exit with its code.", "run", "displays")
     verb("pause", _pause, "Pause a run once its current step is done.", "run")
     verb("resume", _lazy("executing", "resume"), "Continue a run, repeating no finished model call.", "run", "executes")
-    verb("approve", _lazy("executing", "resume"), "Answer a run's gate with yes, and continue.", "run", "executes")
-    verb("reject", _lazy("executing", "resume"), "Answer a run's gate with no, and continue.", "run", "executes")
+    verb("approve", _lazy("executing", "resume"), "Say yes to what a run is asking, and continue.", "run", "executes")
+    verb("reject", _lazy("executing", "resume"), "Say no to what a run is asking.", "run", "executes")
     tell = verb("tell", _lazy("executing", "tell"), "Add to a run's spec, and have it go on.", "executes")
     tell.add_argument("text", metavar="TEXT")
     tell.add_argument("run", nargs="?", metavar="RUN", help="A run's id. The default is the latest.")
-    verb("cancel", _lazy("executing", "cancel"), "End a run. It delivers nothing.", "run")
+    verb(
+        "cancel",
+        _lazy("executing", "cancel"),
+        "End a run, leaving your files as they are. Its work stays in change.patch.",
+        "run",
+    )
     verb("mcp", _lazy("mcp_server", "run"), "Serve the workflow tools over MCP, on stdio.")
     return top
 
 
 def _declare_judging(sub: argparse.ArgumentParser) -> None:
-    text = "The default is the pull request's base, or the default branch."
+    text = (
+        "The git revision that your work branched from. The default is the pull request's base, or the default branch."
+    )
     sub.add_argument("base", nargs="?", metavar="BASE", help=text)
     options.declare(sub.add_argument, {"require-tests": options.STARTING["require-tests"]}, "--", options.PREFIX)
 

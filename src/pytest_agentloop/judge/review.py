@@ -119,8 +119,8 @@ class Review:
         """Old tests that failed alone before too, in any case. They may need the rest, so the final run tells."""
         if self.job.whole or self.inquiry.goal.fixing:
             return set()
-        grown = set(self.inquiry.found.grown)
-        old = [test for test in self._finished_failures if test not in self.new or function_of(test) in grown]
+        known = self.inquiry.survey.functions
+        old = [test for test in self._finished_failures if test not in self.new or function_of(test) in known]
         before = self.inquiry.baseline.of(old)
         found = self.existing | {test for test in old if "failed" in before[function_of(test)].values()}
         return found - set(under(found, self.job.asked))
