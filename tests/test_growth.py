@@ -51,6 +51,7 @@ RESPELLINGS = {
     "dict": ("assert f() == dict(a=1, **b)", "assert f() == {'a': 1, **b}"),
     "containers": ("assert f(list(), set([1]), set(x for x in y))", "assert f([], {1}, {x for x in y})"),
     "not-in": ("assert not a in f()", "assert a not in f()"),
+    "cause": ("assert f(); raise skip()", "assert f(); raise skip() from None"),
     "cast": ("assert f(a)", "assert f(cast(int, a))"),
     "unittest": ("self.assertEqual(f(), 1, 'why'); self.assertFalse(a is b)", "assert f() == 1; assert a is not b"),
     "raises": ("with self.assertRaises(IOError): f()", "with pytest.raises(OSError): f()"),

@@ -249,6 +249,21 @@ def test_a_grown_test_that_needs_the_rest_of_the_suite_is_left_to_the_final_run(
     assert guards(bench.loop(broken, before, stages=["round", "final run"]).findings) == ["failure"]
 
 
+def test_a_round_keeps_the_order_in_which_a_leaking_test_is_harmless(bench):
+    early = "import os, shop\n\ndef test_early():\n    assert shop.label('a') and 'LEFT' not in os.environ\n"
+    late = "import os, shop\n\ndef test_late():\n    os.environ['LEFT'] = '1'\n    assert shop.label('') == ''\n"
+    change = {MODULE: START.replace("return ", "return name and "), "tests/test_z.py": late}
+    verdict = bench.loop(change, {"tests/test_a.py": early}, stages=["round", "proof"])
+    assert verdict.findings + verdict.questions == []
+
+
+def test_an_old_test_that_is_left_out_because_it_fails_here_may_gain(bench):
+    old = "import pytest\n\ndef test_online():\n    raise ConnectionError\n"
+    before = {"tests/test_old.py": old, "pyproject.toml": PYPROJECT + "addopts = '-k \"not online\"'\n"}
+    change = {**CENTS, "tests/test_old.py": old + "    assert pytest\n"}
+    assert bench.loop(change, before, stages=["round", "final run"]).findings == []
+
+
 def test_an_old_test_that_no_watch_agrees_with_asks_nobody(bench):
     old = "import sys, shop\n\ndef test_old():\n    assert shop.label('a') and not sys.getprofile()\n"
     verdict = bench.verify(COMMITS["a-refactoring"], {"tests/test_old.py": old}, stages=["proof"])

@@ -99,7 +99,16 @@ class Inquiry:
         ]
         if outcome.status not in (0, 1, 2, 5) or any(path.endswith("conftest.py") for path in broken):
             broken = files
-        return self.novelty.among(outcome.functions, broken, within)
+        found = self.novelty.among(outcome.functions, broken, within)
+        hopeless = self._left_out_for_failing(found.grown)
+        return dataclasses.replace(found, grown=[test for test in found.grown if test not in hopeless])
+
+    def _left_out_for_failing(self, tests: list[str]) -> set[str]:
+        """Old tests that the user's command leaves out, and that fail here anyway, as those that need a server do."""
+        left_out = [test for test in tests if test not in self.survey.selected]
+        if self.goal.foreign or not left_out:
+            return set()
+        return self.baseline.run(Job(forced=left_out)).functions_having("failed")
 
     @cached_property
     def red(self) -> Red:

@@ -76,6 +76,8 @@ def _statement(node: ast.stmt) -> ast.stmt:
             return ast.Assert(test, None) if test else node
         case ast.Assign(targets=[ast.Name(id="_")], value=ast.Call() as value):
             return _statement(ast.Expr(value))
+        case ast.Raise():
+            node.cause = None
         case ast.ClassDef(bases=[ast.Name(id="object")]):
             node.bases = []
     return node

@@ -46,7 +46,7 @@ class Job:
     collect: bool = False  # Of the files in `asked`, or else of the whole suite.
     forced: list[str] = field(default_factory=list)  # Run even if the user's selection leaves them out.
     asked: list[str] = field(default_factory=list)
-    nearby: list[str] = field(default_factory=list)  # Run last, for a bounded time.
+    nearby: list[str] = field(default_factory=list)  # Run for a bounded time.
     keep_going: bool = False
     stop_early: bool = False
     reverse: bool = False

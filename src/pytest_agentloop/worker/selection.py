@@ -85,7 +85,7 @@ class Selection:
             self._added = left_out
             config.args += sorted(map(str, left_out))
         elif not job.collect or job.asked:
-            paths = dict.fromkeys(Path(self._root, file_of(test)) for test in (*job.forced, *job.asked, *job.nearby))
+            paths = sorted({Path(self._root, file_of(test)) for test in (*job.forced, *job.asked, *job.nearby)})
             # With no argument pytest would collect the whole folder.
             config.args[:] = [str(path) for path in paths if path.exists()] or [__file__]
             config.option.pyargs = False
@@ -114,13 +114,16 @@ class Selection:
             kept = {*forced, *(item for item in items if any(f"::{name}" in item.nodeid for name in named))}
             items[:] = [item for item in items if item.path.resolve() not in self._added or item in kept]
         yield
+        selected = set(items)
+        items += [item for item in forced if item not in selected]
         if job.whole:
-            selected = set(items)
-            items += [item for item in forced if item not in selected]
             return None
-        first = list(dict.fromkeys(among(items, job.forced) + forced + among(items, job.asked)))
-        self._nearby = set(among(items, job.nearby)) - set(first)
-        items[:] = (first[::-1] if job.reverse else first) + [item for item in items if item in self._nearby]
+        chosen = among(items, job.forced + job.asked)
+        self._nearby = set(among(items, job.nearby)) - set(chosen)
+        if job.reverse:
+            items[:] = chosen[::-1] + [item for item in items if item in self._nearby]
+        else:  # In the suite's own order, since a test that leaves state behind may be harmless only there.
+            items[:] = among(items, job.forced + job.asked + job.nearby)
         return None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -130,5 +133,7 @@ class Selection:
         if item in self._nearby:
             self._spent += time.monotonic() - began
             if self._spent > NEARBY_SECONDS:
-                del item.session.items[item.session.items.index(item) + 2 :]  # The next one's fixtures are set up.
+                items = item.session.items
+                rest = items.index(item) + 2  # The next one's fixtures are set up.
+                items[rest:] = [other for other in items[rest:] if other not in self._nearby]
         return result
