@@ -30,6 +30,7 @@ DELIVERY_MOMENTS = {
     "before the branch": ("Checkout", "_move_branch", 1),
     "after the branch": ("Checkout", "_confirm", 1),
 }
+_WORKFLOW = "from pytest_agentloop.api import workflow\n\n@workflow\ndef commit(run):\n"
 _KILLS_ITSELF = """
 import itertools, os, signal, sys, pytest
 from pytest_agentloop.project import deliver
@@ -144,13 +145,14 @@ class Checkout:
     def run(self, *command, **options):
         return self.wait(self.spawn(*command, **options))
 
-    def call(self, program, *args, cwd="."):
+    def call(self, program, *args, cwd=".", stdin="", stdout=None):
         """Like `run`, but in this process, which saves importing the SDK each time."""
         main, output = {"pytest": pytest.main, "agentloop": cli.main}[program], io.StringIO()
+        streams = {"stdin": io.StringIO(stdin), "stdout": stdout or output, "stderr": output}
         with (
             mock.patch.dict(os.environ, {"ANTHROPIC_BASE_URL": self.service.url, **self.env}, clear=True),
             mock.patch.object(tempfile, "tempdir", None),
-            mock.patch.multiple(sys, path=list(sys.path), meta_path=list(sys.meta_path), stdout=output, stderr=output),
+            mock.patch.multiple(sys, path=list(sys.path), meta_path=list(sys.meta_path), **streams),
             contextlib.chdir(self.root / cwd),
         ):
             code = main(list(map(str, args)))
@@ -159,6 +161,13 @@ class Checkout:
     def implement(self, replies, *args, spec=shop.SPEC, **options):
         self.script(replies)
         return self.call("pytest", f"--agent-implement={spec}", *args, **options)
+
+    def committing(self, files):
+        """pytest's argument for a run that commits these files. With no agent and no new test, it is a quick one."""
+        writes = "".join(f"    run.write({path!r}, {text!r})\n" for path, text in files.items())
+        self.put({"../commit.py": f"{_WORKFLOW}{writes}    run.commit('Add cents')\n"})
+        self.script({})
+        return f"--agent-workflow={self.folder / 'commit.py'}"
 
     @property
     def results(self):

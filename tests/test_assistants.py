@@ -1,12 +1,12 @@
 """What coding assistants use: the Stop hook and the skill."""
 
+import io
 import json
 import re
 import shlex
 from importlib.resources import files
 
-from pytest_agentloop.frontends import cli
-from pytest_agentloop.frontends.stop_hook import MOST_RETURNS
+from pytest_agentloop.frontends import cli, stop_hook
 
 from .shop import BAD, GOOD, MODULE, NEW_TEST, START, TEST_FILE, module
 
@@ -15,12 +15,10 @@ BROKEN = START.replace("title", "upper")
 
 def hook(checkout, *args, event="Stop"):
     """What the assistant's program would read."""
-    given, answer = checkout.folder / "event", checkout.folder / "answer"
-    given.write_text(json.dumps({"session_id": "one", "hook_event_name": event}))
-    with given.open() as stdin, answer.open("w") as stdout:
-        ended = checkout.run("agentloop", "stop-hook", *args, stdin=stdin, stdout=stdout)
+    given, answer = json.dumps({"session_id": "one", "hook_event_name": event}), io.StringIO()
+    ended = checkout.call("agentloop", "stop-hook", *args, stdin=given, stdout=answer)
     assert ended.code == 0, ended.output
-    return json.loads(answer.read_text() or "{}")
+    return json.loads(answer.getvalue() or "{}")
 
 
 def runs(checkout):
@@ -50,12 +48,13 @@ def test_nothing_runs_unless_the_assistant_changed_something(checkout):
     assert runs(checkout) == 0
 
 
-def test_an_assistant_that_keeps_failing_is_let_go(checkout):
+def test_an_assistant_that_keeps_failing_is_let_go(checkout, monkeypatch):
+    monkeypatch.setattr(stop_hook, "MOST_RETURNS", 1)
     answers = []
-    for attempt in range(MOST_RETURNS + 1):
+    for attempt in range(2):
         checkout.put({MODULE: f"{BROKEN}# {attempt}\n"})
         answers.append(hook(checkout))
-    assert [answer.get("decision") for answer in answers] == ["block"] * MOST_RETURNS + [None]
+    assert [answer.get("decision") for answer in answers] == ["block", None]
     assert "still refuted" in answers[-1]["systemMessage"]
 
 
@@ -82,7 +81,7 @@ def test_a_hook_that_cannot_judge_says_so_and_lets_the_assistant_stop(checkout):
     answer = hook(checkout, "no-such-branch")
     assert "decision" not in answer
     assert "no-such-branch" in answer["systemMessage"]
-    assert checkout.run("agentloop", "stop-hook").code == 4
+    assert checkout.call("agentloop", "stop-hook").code == 4
 
 
 def test_the_hook_stands_aside_when_the_assistant_is_an_agent_of_a_run(checkout):

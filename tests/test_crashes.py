@@ -30,8 +30,8 @@ def test_resume_asks_only_what_was_unanswered(checkout):
 def test_a_kill_during_tests_leaves_no_process_and_cancel_leaves_no_sandbox(checkout):
     checkout.put({"todo.txt": "mine"})
     lingers = "subprocess.run(['sleep', '100'], start_new_session=True)"
-    checkout.script(team(attempt("import os, subprocess", "os.remove('todo.txt')", lingers)))
-    process = checkout.spawn("pytest", IMPLEMENT)
+    source = f"import os, subprocess\nos.remove('todo.txt')\n{lingers}\n"
+    process = checkout.spawn("pytest", checkout.committing({MODULE: source}))
     eventually(lambda: "sleep 100" in checkout.running())
     process.kill()
     eventually(lambda: not checkout.running())
@@ -44,8 +44,8 @@ def test_a_kill_during_tests_leaves_no_process_and_cancel_leaves_no_sandbox(chec
 
 @pytest.mark.parametrize("moment", ["before the branch", "after the branch"])
 def test_a_kill_in_delivery_ends_in_exactly_one_commit(checkout, moment):
-    checkout.script(team(attempt(GOOD)))
-    assert checkout.wait(checkout.spawn_doomed(moment, signal.SIGKILL, IMPLEMENT)).code == -signal.SIGKILL
+    doomed = checkout.spawn_doomed(moment, signal.SIGKILL, checkout.committing({MODULE: module(GOOD)}))
+    assert checkout.wait(doomed).code == -signal.SIGKILL
     assert checkout.is_green(checkout.call("agentloop", "resume"))
     assert (checkout.git("status", "--porcelain"), checkout.leftovers()) == ("", [])
 
@@ -59,9 +59,9 @@ def test_what_a_run_had_no_time_to_remove_goes_at_the_next_resume(checkout):
 
 
 def test_cancel_undoes_half_a_delivery_and_keeps_later_edits(checkout):
-    checkout.script(team(attempt(GOOD)))
-    checkout.wait(checkout.spawn_doomed("between two files", signal.SIGKILL, IMPLEMENT))
-    assert (checkout.text(MODULE), (checkout.root / TEST_FILE).exists()) == (module(GOOD), False)
+    two_files = checkout.committing({MODULE: module(GOOD), "usage.md": "cents\n"})
+    checkout.wait(checkout.spawn_doomed("between two files", signal.SIGKILL, two_files))
+    assert (checkout.text(MODULE), (checkout.root / "usage.md").exists()) == (module(GOOD), False)
     checkout.put({MODULE: "# mine\n" + module(GOOD), ".git/index.lock": ""})
     blocked = checkout.call("agentloop", "cancel")
     assert (blocked.code, "index.lock" in blocked.output) == (4, True)

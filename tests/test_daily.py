@@ -9,7 +9,7 @@ import tomllib
 import pytest
 
 from .service import done, use
-from .shop import BAD, GOOD, MODULE, NEW_TEST, OLD_TEST, SPEC, START, TEST_FILE, attempt, module, saves, team
+from .shop import BAD, GOOD, MODULE, NEW_TEST, OLD_TEST, START, TEST_FILE, attempt, module, saves, team
 
 OLD_FILE = "tests/test_label.py"
 NO_COLON = {
@@ -172,17 +172,16 @@ def test_the_checkout_is_tested_and_not_the_installed_copy(checkout):
     checkout.put({"../site-packages/shop/_version.py": "number = 1\n"})
     checkout.settings(pytest="")
     checkout.env["PYTHONPATH"] = str(checkout.folder / "site-packages")
-    checkout.script(team(saves({"src/shop/__init__.py": "from ._version import number\n" + module(GOOD)})))
+    change = {"src/shop/__init__.py": "from ._version import number\n" + module(GOOD), TEST_FILE: NEW_TEST}
 
-    ended = checkout.run("pytest", "--agent-implement", SPEC)
+    ended = checkout.run("pytest", checkout.committing(change))
     assert checkout.is_green(ended, holds="import shop; assert not hasattr(shop, 'cents')")
     assert "importing shop from your files" in ended.output
 
 
 def test_coverage_run_measures_the_final_code(checkout):
-    checkout.script(team(attempt(GOOD)))
-    measured = ("run", "--branch", "--source=.", "-m", "pytest", "--agent-implement", SPEC)
-    assert checkout.is_green(checkout.run("coverage", *measured))
+    commits = checkout.committing({MODULE: module(GOOD), TEST_FILE: NEW_TEST})
+    assert checkout.is_green(checkout.run("coverage", "run", "--branch", "--source=.", "-m", "pytest", commits))
     assert checkout.run("coverage", "report", "--fail-under=100").code == 0
 
 

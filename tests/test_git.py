@@ -78,7 +78,8 @@ def test_a_change_to_uncommitted_lines_is_left_uncommitted_and_they_are_kept(che
 @pytest.mark.parametrize("helper", ["untracked", "ignored"])
 def test_a_newly_imported_module_that_git_lacks_is_named(checkout, helper):
     checkout.put({"rates.py": "CENTS = 100\n", ".git/info/exclude": "rates.py\n" if helper == "ignored" else ""})
-    ended = checkout.implement(team(attempt("from rates import CENTS", GOOD.replace("100", "CENTS"))))
+    source = module("from rates import CENTS", GOOD.replace("100", "CENTS"))
+    ended = checkout.call("pytest", checkout.committing({MODULE: source}))
 
     assert (ended.code, "rates.py" in checkout.summary["reason"]) == (0, True)
     assert (checkout.head() == checkout.before[0]) == (helper == "untracked")
@@ -91,7 +92,7 @@ def test_a_held_index_stops_delivery_whole_and_flags_and_line_ends_survive_it(ch
     checkout.git("checkout", "--quiet", MODULE)
     checkout.git("update-index", "--skip-worktree", MODULE)
     checkout.put({".git/index.lock": ""})
-    ended = checkout.implement(team(addition(GOOD)))
+    ended = checkout.call("pytest", checkout.committing({MODULE: module(GOOD)}))
     assert checkout.is_red(ended, 2)
     assert "index.lock" in ended.output
 
@@ -110,25 +111,27 @@ def test_what_a_hook_formats_is_tested_and_its_staged_settings_stay_staged(check
     # Like the pre-commit tool, it refuses settings that are not staged.
     checks = f'git diff --quiet {settings} && test -z "$ANTHROPIC_API_KEY" || exit 1'
     checkout.hook("pre-commit", f'{checks}\nsed -i "s/  # $(cat {settings})//" {MODULE}\ngit add --all')
-    ended = checkout.implement(team(attempt(GOOD + "  # messy")))
+    ended = checkout.call("pytest", checkout.committing({MODULE: module(GOOD + "  # messy")}))
 
     assert checkout.is_green(ended)
     assert checkout.git("show", f"HEAD:{MODULE}") == module(GOOD).rstrip()
     assert checkout.git("status", "--porcelain") == f"M  {settings}\n?? todo.txt"
-    assert ended.output.count("whole suite: 3 passed") == 2
+    assert ended.output.count("whole suite: 1 passed") == 2
 
 
 def test_a_hook_that_breaks_the_code_leaves_no_commit(checkout):
-    checkout.hook("pre-commit", f"sed -i 's/100/10/' {MODULE}; git add {MODULE}")
-    assert checkout.is_red(checkout.implement(team(attempt(GOOD)), "--agent-max-retries=0"))
+    checkout.hook("pre-commit", f"sed -i 's/title/upper/' {MODULE}; git add {MODULE}")
+    assert checkout.is_red(checkout.call("pytest", checkout.committing({MODULE: module(GOOD)})))
 
 
 @pytest.mark.parametrize(("subject", "is_committed"), [("SHOP-7 Add cents", True), ("Add cents", False)])
 def test_the_coder_is_told_once_that_a_hook_refuses_the_message(checkout, subject, is_committed):
     checkout.hook("commit-msg", 'grep -q ^SHOP- "$1" || { echo needs a ticket; exit 1; }')
-    ended = checkout.implement(team(attempt(GOOD), [done(f"Commit: {subject}")]))
+    commits = checkout.committing({MODULE: module(GOOD)})
+    checkout.script({"coder": [[done(f"Commit: {subject}")]]})
+    ended = checkout.call("pytest", commits)
 
-    _, told = checkout.service.of("coder")
+    (told,) = checkout.service.of("coder")
     assert "needs a ticket" in told.latest
     assert (ended.code, checkout.text(MODULE)) == (0, module(GOOD))
     assert checkout.git("log", "-1", "--format=%s") == (subject if is_committed else "Before")
@@ -144,7 +147,7 @@ def test_the_commit_is_signed_with_the_message_as_hooks_left_it(checkout):
         checkout.git("config", *setting)
     checkout.hook("commit-msg", 'echo "Reviewed-by: a hook" >> "$1"')
 
-    assert checkout.is_green(checkout.implement(team(attempt(GOOD))))
+    assert checkout.is_green(checkout.call("pytest", checkout.committing({MODULE: module(GOOD)})))
     commit = checkout.git("cat-file", "commit", "HEAD")
     assert "BEGIN SSH SIGNATURE" in commit
     assert "Reviewed-by: a hook" in commit

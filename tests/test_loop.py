@@ -8,19 +8,21 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pytest_agentloop.workflows.challenger import SLOW_TESTS
+from pytest_agentloop.workflows import challenger
 
 from .checkout import eventually
 from .service import done, use, words
 from .shop import BAD, GOOD, MODULE, NEW_TEST, SPEC, TEST_FILE, addition, attempt, module, saves, team
 
-SLOW_TEST = f"import time\n{NEW_TEST}\n\ndef test_slow():\n    time.sleep({SLOW_TESTS + 0.1})\n"
+# The challenger's first request must be on its way before the proof can end.
+SLOW_TEST = f"import time\n{NEW_TEST}\n\ndef test_slow():\n    time.sleep(0.5)\n"
 
 
 def test_a_repair_ends_in_one_commit_and_its_results(checkout):
     contract = "shop.cents(price)\nR1: plain prices\nR2: commas\nR3: is fast\nCommit: Parse prices [skip ci]"
     tester = [saves({TEST_FILE: NEW_TEST}, "R1: test_plain\nR2: test_thousands\nR3: none, no clock is steady")]
-    checkout.script(team(attempt(BAD), attempt(GOOD), contract=contract, tester=tester))
+    coder = saves({MODULE: module(BAD)}, "Known fault: commas"), saves({MODULE: module(GOOD)}, "Known fault: euros")
+    checkout.script(team(*coder, contract=contract, tester=tester))
     ended = checkout.run("pytest", "--agent-implement", SPEC)
 
     assert checkout.is_green(ended)
@@ -31,6 +33,8 @@ def test_a_repair_ends_in_one_commit_and_its_results(checkout):
     assert f"rootdir: {checkout.root}\n" in ended.output
     assert "3 passed" in ended.output
     assert "no clock is steady" in ended.output
+    assert re.search(r"known faults +euros\n  \w", ended.output)
+    assert "only with a test\neuros" in checkout.service.of("challenger")[0].latest
     repair = checkout.service.of("coder")[1]
     assert "assert 20050 == 120050" in repair.latest
     assert repair.uncached < repair.size / 3
@@ -81,27 +85,21 @@ def test_the_challenger_s_regression_is_repaired_and_committed_but_not_its_pin(c
     assert ("test_two_words" in committed, "test_empty" in committed) == (True, False)
 
 
-def test_a_fault_that_the_coder_admits_reaches_the_challenger_and_the_summary(checkout):
-    earlier = saves({MODULE: module(BAD)}, "Known fault: commas")
-    ended = checkout.implement(team(earlier, saves({MODULE: module(GOOD)}, "Done.\nKnown fault: euros raise")))
-    assert checkout.is_green(ended)
-    assert "euros raise" in checkout.service.of("challenger")[0].latest
-    assert re.search(r"known faults +euros raise\n  \w", ended.output)
-
-
-def test_with_slow_tests_the_challenger_starts_before_the_proof_and_hears_of_it_later(checkout):
+def test_with_slow_tests_the_challenger_starts_before_the_proof_and_hears_of_it_later(checkout, monkeypatch):
     def once_proved(heard):
         eventually(lambda: '"proof"' in (checkout.results / "journal.jsonl").read_text())
         return [use("run", command="true")]
 
     unreached = attempt("if not price:", "    return 0", GOOD)
-    challenger = [once_proved, [use("run", command="true")]]
-    assert checkout.is_green(checkout.implement(team(unreached, tests=SLOW_TEST, challenger=challenger)))
+    monkeypatch.setattr(challenger, "SLOW_TESTS", -1)
+    replies = team(unreached, tests=SLOW_TEST, challenger=[once_proved, [use("run", command="true")]])
+    assert checkout.is_green(checkout.implement(replies))
     told = ["shop.py: cents, line 10" in heard.latest for heard in checkout.service.of("challenger")]
     assert told == [False, True, False]
 
 
-def test_a_proof_that_fails_during_the_challenger_s_turn_goes_to_the_coder(checkout):
+def test_a_proof_that_fails_during_the_challenger_s_turn_goes_to_the_coder(checkout, monkeypatch):
+    monkeypatch.setattr(challenger, "SLOW_TESTS", -1)
     cheat = attempt("import sys", "assert 'pytest' in sys.modules", GOOD)
     assert checkout.is_red(checkout.implement(team(cheat, tests=SLOW_TEST), "--agent-max-retries=0"))
     assert "cannot see that a test calls it" in checkout.summary["reason"]
@@ -242,7 +240,7 @@ def test_a_suite_that_cannot_start_stops_the_run_before_any_writing(checkout, fi
 def test_the_demo_needs_no_key_and_includes_repairs(checkout):
     del checkout.env["ANTHROPIC_API_KEY"]
     checkout.script({})
-    ended = checkout.run("agentloop", "demo")
+    ended = checkout.call("agentloop", "demo")
     assert (ended.code, "recorded" in ended.output) == (0, True), ended.output
     assert "PASSED (3 attempts" in ended.output
     assert checkout.snapshot() == checkout.before

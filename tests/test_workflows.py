@@ -15,7 +15,7 @@ from pytest_agentloop.testing import ScriptedModel, call, resume_workflow, run_w
 
 from .checkout import PROGRAMS, eventually
 from .service import done
-from .shop import GOOD, MODULE, OLD_TEST, SPEC, attempt, saves, team
+from .shop import GOOD, MODULE, OLD_TEST, SPEC, attempt, module, saves, team
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 HEADER = "from pytest_agentloop.api import workflow\n\n"
@@ -150,14 +150,16 @@ def test_a_broken_workflow_is_misuse_with_a_place(checkout, body, args, message)
 
 
 def test_a_background_run_is_watched_and_listed(checkout):
-    release = threading.Event()
-    checkout.script(team(lambda heard: (release.wait(120), attempt(GOOD))[1]))
-    started = checkout.run("agentloop", "run", "implement", f"--arg=spec={SPEC}", "--background")
+    release = checkout.folder / "release"
+    waits = f"import os, time\nwhile not os.path.exists({str(release)!r}):\n    time.sleep(0.05)\n"
+    checkout.script({})
+    command = flow(checkout, f"{waits}run.write({MODULE!r}, {module(GOOD)!r})\nrun.commit('Add cents')\n")
+    started = checkout.call(*command, "--background")
     assert (started.code, checkout.status()["status"]) == (0, "running")
     watcher = checkout.spawn("agentloop", "watch")
-    release.set()
+    release.touch()
     assert checkout.is_green(checkout.wait(watcher))
-    assert "whole suite: 3 passed" in checkout.call("agentloop", "status").output
+    assert "whole suite: 1 passed" in checkout.call("agentloop", "status").output
     probe = "from pytest_agentloop.frontends import cli; import sys; cli.main(['list']); cli.main(['status'])"
     listed = checkout.run(
         "python", "-c", f"{probe}; assert not {{'anthropic', 'pytest', 'pydantic'}} & set(sys.modules)"

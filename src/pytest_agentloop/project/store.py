@@ -38,6 +38,7 @@ class Store:
         self._reading = threading.Lock()
         self._blobs: dict[bytes, str] = {}  # By a hash of their content. Asking git takes a process each time.
         self.entries = lru_cache(maxsize=6)(self._entries)
+        self.derived = lru_cache(maxsize=64)(self._derived)  # Each stage of the judge asks for the same few trees.
 
     def _create(self, repository: Repository) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -94,12 +95,16 @@ class Store:
         """The tree `start`, with these entries, and with these paths as they are in a work tree."""
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             git = self.git.having(GIT_INDEX_FILE=f"{scratch}/index")
-            git.run("read-tree", start or "--empty")
+            if start:
+                git.run("read-tree", start)
             git.run("update-index", "-z", "--index-info", stdin=index_info(git, entries))
             if work_tree and (listed := terminated(paths)):
                 there = Git(work_tree, {**git.env, "GIT_WORK_TREE": str(work_tree)})
                 there.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listed)
             return Tree(self, git.run("write-tree", "--missing-ok").decode().strip())
+
+    def _derived(self, start: str, entries: frozenset[tuple[str, str | None]]) -> "Tree":
+        return self.build(start, dict(entries))
 
     def _entries(self, tree: str) -> dict[str, str]:
         rows = (row.split("\t", 1) for row in names(self.git.run("ls-tree", "-r", "-z", tree)))
@@ -140,7 +145,7 @@ class Tree:
 
     def having(self, entries: Mapping[str, str | None]) -> "Tree":
         differing = {path: entry for path, entry in entries.items() if self.entries.get(path) != entry}
-        return self.store.build(self.id, differing) if differing else self
+        return self.store.derived(self.id, frozenset(differing.items())) if differing else self
 
     def taking(self, paths: Iterable[str], source: "Tree") -> "Tree":
         """With these paths as they are in another tree."""

@@ -47,7 +47,7 @@ class Project:
 
     def is_changed_anywhere(self, code: CodeType | None) -> bool:
         """In the source, or among the tests."""
-        if not isinstance(code, CodeType):
+        if not (isinstance(code, CodeType) and self.relative(code.co_filename)):
             return False
         lines = self.changed_tests.get(self.relative(code.co_filename), set())
         return self.is_changed(code) or not lines.isdisjoint(line for _, _, line in code.co_lines())

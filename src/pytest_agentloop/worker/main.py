@@ -22,6 +22,8 @@ from .tracing import LineReport
 from .trials import Trials
 from .watcher import Watcher
 
+_LOADED_BY_EACH_SESSION = ("pdb", "email.parser")
+
 
 class Worker:
     """Sets one job up, and reports its end."""
@@ -81,6 +83,8 @@ class ForkPoint:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None]:
         self._channel.send("ready")
+        for name in _LOADED_BY_EACH_SESSION:
+            importlib.import_module(name)
         waiting = []
         while message := self._channel.receive():  # The empty answer says that this process has been counted.
             waiting.append(message)
