@@ -76,7 +76,7 @@ def suite():
     tests = (
         "from more_itertools import padded\n\n\ndef test_pads():\n    assert list(padded('a', 0, 3)) == ['a', 0, 0]\n"
     )
-    for repairs, agent in itertools.product((1, 3), (ours, peers.aider, peers.mini_swe_agent)):
+    for repairs, agent in [(1, ours), (1, peers.aider), (1, peers.mini_swe_agent), (3, ours)]:
         with fresh(lambda folder: libraries.fetch("more-itertools", folder)) as checkout:
             plain, text = timed(checkout, "pytest"), checkout.text(path)
             (node,) = libraries.defining(text, "padded")
