@@ -16,6 +16,7 @@ from . import spelling
 _HOLDS_BACK = re.compile(r"skip|xfail|expectedFailure|flaky", re.IGNORECASE)
 _MARK = re.compile(r"\bmark\.|\b(given|example|settings)$")
 _PATCHES = re.compile(r"\b(setattr|delattr|setitem|patch)\b")
+_FOR_TYPE_CHECKERS = ("TYPE_CHECKING", "typing.TYPE_CHECKING", "t.TYPE_CHECKING")
 _LITERALS = (ast.List, ast.Tuple, ast.Set)
 
 
@@ -28,12 +29,16 @@ class Assertion(NamedTuple):
 
 def only_gained(old: Unit, new: Unit) -> bool:
     """Whether the new unit is the old one, with at most statements, rows, fixtures or harmless marks added."""
-    if old.same_as(new):
+    if old.same_as(new) or (_never_runs(old.node) and _never_runs(new.node)):
         return True
     if isinstance(old.node, units.Import) and isinstance(new.node, units.Import):
         same_thing = old.node.names[0].name.rpartition(".")[2] == new.node.names[0].name.rpartition(".")[2]
         return same_thing and not re.search("mock|fake|stub", new.text)
     return any(_holds(*pair, checks=False) for pair in zip(_spellings(old), _spellings(new), strict=True))
+
+
+def _never_runs(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and ast.unparse(node.test) in _FOR_TYPE_CHECKERS and not node.orelse
 
 
 @lru_cache(maxsize=2000)
@@ -88,6 +93,8 @@ def _field_holds(node: ast.AST, name: str, old: Any, new: Any, checks: bool) -> 
         return True
     if name == "value" and isinstance(node, ast.keyword) and node.arg == "match" and _matches_less(old, new):
         return True
+    if name == "args" and isinstance(node, ast.Call) and units.called(node).endswith("parametrize"):
+        old, new = ([*arguments[:1], *map(_as_sum, arguments[1:])] for arguments in (old, new))
     if name == "optional_vars" and old is None:
         return True
     if name == "body" and isinstance(old, list):
@@ -108,6 +115,13 @@ def _field_holds(node: ast.AST, name: str, old: Any, new: Any, checks: bool) -> 
     if name == "keywords":
         return all(new[index].arg in ("id", "ids", "match") for index in added)
     return isinstance(node, ast.arguments) or (isinstance(node, _LITERALS) and not checks)
+
+
+def _as_sum(rows: ast.expr) -> ast.List:
+    """The tables in `one + other`, as a list, so that one more is a gain."""
+    if isinstance(rows, ast.BinOp) and isinstance(rows.op, ast.Add):
+        return ast.List([*_as_sum(rows.left).elts, rows.right])
+    return ast.List([rows])
 
 
 def _matches_less(old: ast.expr, new: ast.expr) -> bool:

@@ -58,11 +58,23 @@ def _in_order(node: ast.AST) -> Iterator[ast.AST]:
 class _Usual(ast.NodeTransformer):
     def visit(self, node: ast.AST) -> ast.AST:
         node = self.generic_visit(node)
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = _without_needless_else(body)
         if isinstance(node, ast.Call):
             return _call(node)
         if isinstance(node, ast.stmt):
             return _statement(node)
-        return _expression(node)
+        return _expression(node) if isinstance(node, ast.expr) else node
+
+
+def _without_needless_else(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in body:
+        match statement:
+            case ast.If(body=[*_, ast.Return() | ast.Raise() | ast.Continue() | ast.Break()]):
+                yield ast.If(statement.test, statement.body, [])
+                yield from _without_needless_else(statement.orelse)
+            case _:
+                yield statement
 
 
 def _statement(node: ast.stmt) -> ast.stmt:
@@ -91,7 +103,7 @@ def _asserted(method: str, args: list[ast.expr]) -> ast.expr | None:
     """What one of unittest's methods checks."""
     match method, args:
         case _, [left, right, *_] if method in _COMPARISONS:
-            return ast.Compare(left, [_COMPARISONS[method]()], [right])
+            return _expression(ast.Compare(left, [_COMPARISONS[method]()], [right]))
         case "assertTrue", [value, *_]:
             return value
         case "assertFalse", [value, *_]:
@@ -112,10 +124,12 @@ def _negated(test: ast.expr) -> ast.expr:
     return ast.UnaryOp(ast.Not(), test)
 
 
-def _expression(node: ast.AST) -> ast.AST:
+def _expression(node: ast.expr) -> ast.expr:
     match node:
         case ast.UnaryOp(op=ast.Not(), operand=operand):
             return _negated(operand)
+        case ast.Compare(left=ast.Constant() | ast.List(), ops=[ast.Eq() | ast.NotEq()], comparators=[value]):
+            return ast.Compare(value, node.ops, [node.left])
         case ast.BinOp(left=ast.Constant(value=str(template)), op=ast.Mod(), right=right):
             fields = re.sub("[{}]", r"\g<0>\g<0>", template).replace("%s", "{}").replace("%r", "{!r}")
             values = right.elts if isinstance(right, ast.Tuple) else [right]
@@ -139,6 +153,8 @@ def _call(node: ast.Call) -> ast.expr:
             return node.func
         case ast.Name(id="cast") | ast.Attribute(value=ast.Name(id="t" | "typing"), attr="cast"), [_, value], []:
             return value
+        case ast.Name(id="open"), [path, ast.Constant(value="r")], _:
+            node.args = [path]
         case ast.Name(id="super"), [_, ast.Name(id="self")], []:
             node.args = []
         case ast.Name(id=name), args, keywords:
@@ -156,8 +172,10 @@ def _display(kind: str, args: list[ast.expr], keywords: list[ast.keyword]) -> as
             return ast.List([], ast.Load())
         case "tuple", [], []:
             return ast.Tuple([], ast.Load())
-        case "set", [ast.List(elts=[_, *_] as items) | ast.Tuple(elts=[_, *_] as items)], []:
-            return ast.Set(list(items))
+        case "set", [], []:
+            return ast.Set([])
+        case "set", [ast.List(elts=items) | ast.Tuple(elts=items)], []:
+            return ast.Set(items)
         case "set", [ast.GeneratorExp() | ast.ListComp() as each], []:
             return ast.SetComp(each.elt, each.generators)
         case "list", [ast.GeneratorExp() as each], []:
@@ -178,7 +196,7 @@ def _rows(rows: ast.expr) -> ast.expr:
 
 
 def _formatted(template: str, args: list[ast.expr], keywords: list[ast.keyword]) -> ast.expr | None:
-    """`str.format` as an f-string. None if a field is more than a position or a name."""
+    """`str.format` as an f-string. None if a field is more than a position or a name, with indexes."""
     values = {str(index): value for index, value in enumerate(args)} | {each.arg: each.value for each in keywords}
     parts, position = list[ast.expr](), 0
     try:
@@ -194,8 +212,12 @@ def _formatted(template: str, args: list[ast.expr], keywords: list[ast.keyword])
             continue
         if not name:
             name, position = str(position), position + 1
-        if name not in values or "{" in (spec or ""):
+        name, *indexes = name.replace("]", "").split("[")
+        if name not in values or "{" in (spec or "") or not all(map(str.isdecimal, indexes)):
             return None
+        value = values[name]
+        for index in indexes:
+            value = ast.Subscript(value, ast.Constant(int(index)), ast.Load())
         code = ord(conversion) if conversion else -1
-        parts.append(ast.FormattedValue(values[name], code, ast.Constant(spec) if spec else None))
+        parts.append(ast.FormattedValue(value, code, ast.Constant(spec) if spec else None))
     return ast.JoinedStr(parts)
