@@ -81,6 +81,7 @@ LOSSES = {
     ),
     "row": (rows("[1, 2]"), rows("[1]")),
     "table": (rows("A + B"), rows("A")),
+    "else-of-types": ("if TYPE_CHECKING:\n    import a", "if TYPE_CHECKING:\n    import b\nelse:\n    a = 1"),
     "table-multiplied": (rows("A"), rows("A * 0")),
     "else-that-was-needed": (
         function("if a: f()", "else: assert g()"),

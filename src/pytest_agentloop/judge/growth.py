@@ -29,7 +29,7 @@ class Assertion(NamedTuple):
 
 def only_gained(old: Unit, new: Unit) -> bool:
     """Whether the new unit is the old one, with at most statements, rows, fixtures or harmless marks added."""
-    if old.same_as(new) or (_never_runs(old.node) and _never_runs(new.node)):
+    if old.same_as(new) or _differ_only_in_types(old.node, new.node):
         return True
     if isinstance(old.node, units.Import) and isinstance(new.node, units.Import):
         same_thing = old.node.names[0].name.rpartition(".")[2] == new.node.names[0].name.rpartition(".")[2]
@@ -37,8 +37,11 @@ def only_gained(old: Unit, new: Unit) -> bool:
     return any(_holds(*pair, checks=False) for pair in zip(_spellings(old), _spellings(new), strict=True))
 
 
-def _never_runs(node: ast.stmt) -> bool:
-    return isinstance(node, ast.If) and ast.unparse(node.test) in _FOR_TYPE_CHECKERS and not node.orelse
+def _differ_only_in_types(old: ast.stmt, new: ast.stmt) -> bool:
+    if not (isinstance(old, ast.If) and isinstance(new, ast.If)):
+        return False
+    are_for_types = all(ast.unparse(each.test) in _FOR_TYPE_CHECKERS for each in (old, new))
+    return are_for_types and list(map(ast.dump, old.orelse)) == list(map(ast.dump, new.orelse))
 
 
 @lru_cache(maxsize=2000)
