@@ -129,8 +129,9 @@ class Recorder:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        if call.excinfo and not self._job.whole and isinstance(item, pytest.Function):
+        if not self._job.whole and isinstance(item, pytest.Function):
             # Nobody reads this session's tracebacks, and pytest's own style parses every file in them.
+            # A failure of unittest's is not in `call` yet.
             vars(item)["repr_failure"] = lambda excinfo: pytest.Item.repr_failure(item, excinfo, style="native")
         report = yield
         # pytest words doctest failures and unknown fixtures better than their exceptions do.
