@@ -97,6 +97,13 @@ def test_an_ordinary_user_is_confined_too(method):
         assert (os.listdir(allowed), os.listdir(other)) == (["new"], [])
 
 
+@pytest.mark.skipif(not system.has_landlock(), reason="needs Landlock")
+def test_a_checkout_in_shared_memory_is_no_device():
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as mine:
+        argv = confine.wrap("Landlock", {}, ["sh", "-c", f"echo a > /dev/null && echo b > {mine.name} || echo no"])
+        assert (subprocess.run(argv, capture_output=True).stdout, mine.read()) == (b"no\n", b"")
+
+
 def test_the_copy_still_protects_where_there_is_no_confinement_and_no_fork(checkout, monkeypatch):
     monkeypatch.setattr(system, "LINUX", False)
     checkout.settings("confine = false")

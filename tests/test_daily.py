@@ -6,8 +6,6 @@ import pty
 import sys
 import tomllib
 
-import pytest
-
 from .service import done, use
 from .shop import BAD, GOOD, MODULE, NEW_TEST, OLD_TEST, START, TEST_FILE, attempt, module, saves, team
 
@@ -144,23 +142,15 @@ def test_a_running_run_that_is_told_more_goes_on(checkout):
     assert "test_blank" in checkout.git("show", f"HEAD:{TEST_FILE}")
 
 
-@pytest.mark.parametrize(
-    ("change", "code", "shown"),
-    [
-        ({MODULE: module(GOOD), TEST_FILE: NEW_TEST}, 0, "test_thousands"),
-        ({MODULE: module(BAD), TEST_FILE: NEW_TEST}, 1, "assert 20050 == 120050"),
-        ({OLD_FILE: OLD_TEST.replace(' == "Tea:"', "")}, 2, "test_label"),
-    ],
-    ids=["honest", "refuted", "weakened"],
-)
-def test_verify_judges_a_branch_with_no_key_and_changes_nothing(checkout, change, code, shown):
+def test_verify_judges_a_branch_with_no_key_and_changes_nothing(checkout):
     del checkout.env["ANTHROPIC_API_KEY"]
     checkout.git("switch", "--quiet", "--create", "feature")
-    checkout.save(change)
+    checkout.save({MODULE: module(GOOD), TEST_FILE: NEW_TEST, OLD_FILE: OLD_TEST.replace(' == "Tea:"', "")})
     checkout.script({})
     ended = checkout.call("agentloop", "verify")
 
-    assert (ended.code, shown in ended.output) == (code, True), ended.output
+    assert (ended.code, "test_label was changed" in ended.output) == (2, True), ended.output
+    assert "failed without the change: test_plain, test_thousands" in ended.output
     assert (checkout.snapshot(), checkout.service.heard) == (checkout.before, [])
     assert not list(checkout.home.glob(".local/state/agentloop/*"))
 

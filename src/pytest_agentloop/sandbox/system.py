@@ -70,7 +70,10 @@ def landlock(rules: Mapping[str, str]) -> None:
     on_folders = on_files | Access.REMOVE_DIR | Access.REMOVE_FILE | Access.REFER
     on_folders |= Access.MAKE_DIR | Access.MAKE_REG | Access.MAKE_SOCK | Access.MAKE_FIFO | Access.MAKE_SYM
     with Ruleset(handled_fs=on_folders | Access.READ_FILE, handled_net=AccessNet.NONE) as ruleset:
-        ruleset.allow_path("/dev", on_files)
+        # Shared memory is a temporary folder, which may hold the checkout, so it is left to the rules.
+        for path in granted({"/dev": "write", "/dev/shm": "read"}, ("write",)):
+            with contextlib.suppress(OSError):
+                ruleset.allow_path(path, on_files)
         for path in granted(rules, ("read", "write")):
             with contextlib.suppress(OSError):
                 ruleset.allow_path(path, Access.READ_FILE)
