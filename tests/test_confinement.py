@@ -88,7 +88,7 @@ def test_tests_reach_only_what_the_settings_open(checkout, method):
 @pytest.mark.skipif(not system.is_root(), reason="the other tests run as an ordinary user already")
 @pytest.mark.parametrize("method", METHODS)
 def test_an_ordinary_user_is_confined_too(method):
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
         allowed, other = Path(name, "allowed"), Path(name, "other")
         for folder in (Path(name), allowed, other):
             folder.mkdir(exist_ok=True)
