@@ -16,6 +16,7 @@ import psutil
 import pytest
 
 from pytest_agentloop.frontends import cli
+from pytest_agentloop.models.sdk_process import SdkProcess
 
 from . import shop
 from .service import Service
@@ -49,6 +50,13 @@ sys.exit(pytest.main(args))
 """
 
 
+def _ask_here(process, backend, request, progress):
+    from pytest_agentloop.models.sdk import Client
+
+    client = process.client = vars(process).get("client") or Client(backend)
+    return request and client.reply(request, progress)
+
+
 def eventually(condition, seconds=120):
     give_up = time.monotonic() + seconds
     while not condition():
@@ -77,6 +85,14 @@ class Checkout:
         self.put(shop.FILES)
         self.settings("max_retries = 2")
         return self
+
+    def with_our_plugin_only(self):
+        """Loading the others takes a third of each session's time."""
+        self.env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "pytest_agentloop.plugin"}
+        return self
+
+    def with_installed_plugins(self):
+        del self.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"], self.env["PYTEST_PLUGINS"]
 
     def close(self):
         for process in self.processes:
@@ -152,6 +168,7 @@ class Checkout:
         with (
             mock.patch.dict(os.environ, {"ANTHROPIC_BASE_URL": self.service.url, **self.env}, clear=True),
             mock.patch.object(tempfile, "tempdir", None),
+            mock.patch.multiple(SdkProcess, start=lambda self: None, ask=_ask_here),
             mock.patch.multiple(sys, path=list(sys.path), meta_path=list(sys.meta_path), **streams),
             contextlib.chdir(self.root / cwd),
         ):

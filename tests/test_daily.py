@@ -143,6 +143,7 @@ def test_a_running_run_that_is_told_more_goes_on(checkout):
 
 
 def test_verify_judges_a_branch_with_no_key_and_changes_nothing(checkout):
+    checkout.with_installed_plugins()
     del checkout.env["ANTHROPIC_API_KEY"]
     checkout.git("switch", "--quiet", "--create", "feature")
     checkout.save({MODULE: module(GOOD), TEST_FILE: NEW_TEST, OLD_FILE: OLD_TEST.replace(' == "Tea:"', "")})

@@ -19,6 +19,7 @@ SLOW_TEST = f"import time\n{NEW_TEST}\n\ndef test_slow():\n    time.sleep(0.5)\n
 
 
 def test_a_repair_ends_in_one_commit_and_its_results(checkout):
+    checkout.with_installed_plugins()
     contract = "shop.cents(price)\nR1: plain prices\nR2: commas\nR3: is fast\nCommit: Parse prices [skip ci]"
     tester = [saves({TEST_FILE: NEW_TEST}, "R1: test_plain\nR2: test_thousands\nR3: none, no clock is steady")]
     coder = saves({MODULE: module(BAD)}, "Known fault: commas"), saves({MODULE: module(GOOD)}, "Known fault: euros")
@@ -126,6 +127,7 @@ def test_a_failed_run_shows_its_best_attempt_also_to_github(checkout):
 
 
 def test_the_final_run_includes_new_tests_that_the_command_leaves_out(checkout):
+    checkout.with_installed_plugins()
     checkout.put({".git/info/exclude": ".tox/\n", ".tox/tmp/old": "", ".pytest_cache/v/old": ""})
     options = ["-k", "label", "-n", "1", "--basetemp=.tox/tmp", "--cache-clear"]
     ended = checkout.implement(team(attempt(GOOD)), *options)
@@ -134,6 +136,7 @@ def test_the_final_run_includes_new_tests_that_the_command_leaves_out(checkout):
 
 
 def test_a_coverage_threshold_is_feedback_and_reports_name_the_checkout(checkout):
+    checkout.with_installed_plugins()
     outside = checkout.home / "artifacts/junit.xml"
     dead_code = attempt("if not price:", "    return 0", GOOD)
     options = ["--cov=.", "--cov-fail-under=100", "--cov-report=xml", "--cov-report=term", f"--junitxml={outside}"]
@@ -187,6 +190,7 @@ def test_addopts_start_one_run_whose_supervisor_loads_nothing_of_the_project(che
 
 
 def test_an_idle_plugin_is_silent_and_light(checkout):
+    checkout.with_installed_plugins()
     probe = "import sys\n\ndef test_light():\n    assert not {'anthropic', 'pydantic', 'psutil'} & set(sys.modules)\n"
     checkout.put({"tests/test_light.py": probe})
     ended = checkout.run("pytest", "-q")

@@ -10,7 +10,7 @@ ISOLATED = """
 import pathlib, sys
 from pytest_agentloop.frontends import hosting
 
-with hosting.host(None, pathlib.Path.cwd(), 0, "no") as host:
+with hosting.host(None, pathlib.Path.cwd(), 0, "no", None) as host:
     host.before_run()
     import markupsafe
     print(markupsafe.__file__, sys.argv[1] in sys.path)

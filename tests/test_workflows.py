@@ -8,7 +8,6 @@ import threading
 from pathlib import Path
 
 import pytest
-from mcp import Client, StdioServerParameters
 
 from pytest_agentloop.api import workflow
 from pytest_agentloop.testing import ScriptedModel, call, resume_workflow, run_workflow
@@ -183,6 +182,8 @@ def test_a_live_run_is_cancelled_in_mid_request(checkout):
 
 
 def test_a_run_from_pytest_is_paused_and_resumed_over_mcp(checkout):
+    from mcp import Client, StdioServerParameters  # Here, or each worker would spend a second on it.
+
     release, progress = threading.Event(), []
     checkout.script(team(lambda heard: (release.wait(120), attempt(GOOD))[1]))
     process = checkout.spawn("pytest", "--agent-implement", SPEC)

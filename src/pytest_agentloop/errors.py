@@ -37,3 +37,6 @@ class Stopped(BaseException):
     ) -> None:
         super().__init__(reason)
         self.status, self.reason, self.gate = status, reason, gate
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Stopped, (self.status, self.reason, self.gate)

@@ -27,6 +27,7 @@ MODES: dict[str, dict[str, Any]] = {
         "help": "Resume a stopped run ('last' for the latest), with the pytest arguments that it started with.",
     },
 }
+NEED_A_MODEL = ("implement", "spec-file", "fix", "refactor")
 STARTING: dict[str, dict[str, Any]] = {
     "arg": {"metavar": "KEY=VALUE", "action": "append", "help": "An argument of the workflow. May be repeated."},
     "continue": {"metavar": "RUN", "help": "Give a new spec to the agents of an earlier run ('last' for the latest)."},

@@ -1,5 +1,6 @@
 """The pytest plugin. Without an `--agent-*` flag it only declares its options."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Generator
@@ -38,15 +39,24 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
         # pytest would rewrite the asserts in all our modules, which costs a second after each install.
         rewriter: object = early_config.pluginmanager.rewrite_hook
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not rewriter]
-        from .frontends import session
-
-        early_config.stash[_EXIT_CODE] = session.run(early_config)
+        early_config.stash[_EXIT_CODE] = _run(early_config)
         args.clear()
         # What is left of this hook would import the project into this unconfined process.
         for other in early_config.hook.pytest_load_initial_conftests.get_hookimpls():
             if not (other.wrapper or other.hookwrapper):
                 other.function = lambda *args: None  # type: ignore[misc]
     return (yield)
+
+
+def _run(config: pytest.Config) -> int:
+    from .models.sdk_process import SdkProcess
+
+    with contextlib.closing(SdkProcess()) as sdk:
+        if set(options.given(config.known_args_namespace, options.MODES)) & set(options.NEED_A_MODEL):
+            sdk.start()  # Before our own imports, which it takes longer than.
+        from .frontends import session
+
+        return session.run(config, sdk)
 
 
 def _is_asked(config: pytest.Config) -> bool:

@@ -75,7 +75,8 @@ def _theirs_win(tree: Tree, path: str, theirs: Edit) -> str | None:
 def rebased(context: Context, head: Tree, *, always: bool = False) -> tuple[Origin, Tree] | None:
     """The change on top of the working tree as it is now. None if the branch has not moved, or if they clash."""
     origin = context.state.origin
-    if not is_on_its_branch(context) or (context.repository.head() == origin.commit and not always):
+    has_moved = always or context.repository.head() != origin.commit
+    if not (has_moved and is_on_its_branch(context)):
         return None
     now = snapshot.take(context.repository, context.store)
     try:

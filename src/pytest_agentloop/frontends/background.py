@@ -1,5 +1,6 @@
 """Starts a run in a process that outlives this one."""
 
+import contextlib
 import json
 import subprocess
 import sys
@@ -19,12 +20,13 @@ def detach(words: list[str], args: dict[str, Any] | None = None) -> str:
         # A spec may be too long for a command line.
         process.stdin.write(json.dumps([words, args or {}]).encode() + b"\n")
         process.stdin.flush()
-        output = process.stdout.read().decode(errors="replace").strip()
-    try:
-        return str(json.loads(output.rpartition("\n")[2])["run_id"])
-    except (ValueError, KeyError, TypeError):
-        process.wait()
-        raise UsageError(output) from None
+        printed = []
+        for line in process.stdout:
+            with contextlib.suppress(ValueError, KeyError, TypeError):
+                return str(json.loads(line)["run_id"])
+            printed.append(line)
+    process.wait()
+    raise UsageError(b"".join(printed).decode(errors="replace").strip())
 
 
 def _detached() -> int:

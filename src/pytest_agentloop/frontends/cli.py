@@ -1,7 +1,9 @@
 """The `agentloop` command. Each verb imports only what it needs, so that `status` and `list` are instant."""
 
 import argparse
+import contextlib
 import dataclasses
+import importlib
 import json
 import sys
 from collections.abc import Callable
@@ -132,17 +134,23 @@ def _declare_judging(sub: argparse.ArgumentParser) -> None:
 
 def _lazy(module: str, function: str) -> Callable[[Arguments], int]:
     def handler(arguments: Arguments) -> int:
-        import importlib
+        from ..models.sdk_process import SdkProcess
 
-        try:
-            loaded = importlib.import_module(f"{__package__}.{module}")
-        except ModuleNotFoundError as error:
-            if error.name != "mcp":
-                raise
-            raise UsageError("The MCP server needs an extra. Install pytest-agentloop[mcp].") from None
-        return int(getattr(loaded, function)(arguments))
+        with contextlib.closing(SdkProcess()) as arguments.sdk:
+            if arguments.verb == "run" and arguments.name in options.NEED_A_MODEL and not arguments.background:
+                arguments.sdk.start()  # Before our own imports, which it takes longer than.
+            return int(getattr(_load(module), function)(arguments))
 
     return handler
+
+
+def _load(module: str) -> object:
+    try:
+        return importlib.import_module(f"{__package__}.{module}")
+    except ModuleNotFoundError as error:
+        if error.name != "mcp":
+            raise
+        raise UsageError("The MCP server needs an extra. Install pytest-agentloop[mcp].") from None
 
 
 def _status(arguments: Arguments) -> int:

@@ -20,7 +20,7 @@ _EXAMPLE = Path(__file__).with_name("example")
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.live:
-        Claude("anthropic").check()
+        Claude("anthropic", arguments.sdk).check()
     home = Path(tempfile.mkdtemp(prefix="agentloop-demo-")).resolve()
     shutil.copytree(_EXAMPLE / "project", home, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
     _make_repository(home)
@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     print(f'$ cd {home}\n$ pytest --agent-implement "{spec}"\n', flush=True)
     os.chdir(home)
     os.environ.pop("PYTEST_ADDOPTS", None)
-    with hosting.host(None, home, arguments.verbose - arguments.quiet, arguments.color) as host:
+    with hosting.host(None, home, arguments.verbose - arguments.quiet, arguments.color, arguments.sdk) as host:
         host = dataclasses.replace(host, model=None if arguments.live else _recorded())
         return hosting.code(control.start(Request("implement", str(home), str(home), {"spec": spec}), host))
 

@@ -117,7 +117,9 @@ def harness(arguments: Arguments) -> int:
 
 def _host(hooks: Any, home: Path, arguments: Arguments) -> contextlib.AbstractContextManager[Host]:
     verbosity = arguments.verbose - arguments.quiet
-    return hosting.host(hooks, home, verbosity, arguments.color, detached=getattr(arguments, "detached", False))
+    return hosting.host(
+        hooks, home, verbosity, arguments.color, arguments.sdk, detached=getattr(arguments, "detached", False)
+    )
 
 
 def _in_background(arguments: Arguments) -> int:

@@ -16,6 +16,7 @@ from typing import Any
 from .. import folders, hookspecs
 from ..errors import UsageError
 from ..events import Event, Opened
+from ..models.sdk_process import SdkProcess
 from ..reports import github
 from ..reports.safe import for_terminal
 from ..reports.summary import Summary
@@ -35,7 +36,9 @@ _COVERAGE_OPTIONS = {
 
 
 @contextlib.contextmanager
-def host(hooks: Any, home: Path, verbosity: int, colour: str, *, detached: bool = False) -> Iterator[Host]:
+def host(
+    hooks: Any, home: Path, verbosity: int, colour: str, sdk: SdkProcess, *, detached: bool = False
+) -> Iterator[Host]:
     path = list(sys.path)
     root = next(reversed(list(folders.upwards(home))))
     root = root if (root / ".git").exists() else home
@@ -55,17 +58,18 @@ def host(hooks: Any, home: Path, verbosity: int, colour: str, *, detached: bool 
         if isinstance(event, Opened) and detached:
             let_go(event.run_id)
 
+    def publish(events: list[Event]) -> None:
+        github.publish(events, sys.stdout)
+
     interactive = (
         not detached and sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty() and not os.getenv("CI")
     )
     thresholds = gc.get_threshold()
-    gc.set_threshold(200_000)  # Importing the SDK makes a great many objects, and none of them garbage.
+    gc.set_threshold(200_000)  # Trees and results are a great many objects, and none of them garbage.
     try:
         with _outer_coverage() as coverage:
             terminal = Terminal(sys.stdout, verbosity, colour)
-            yield Host(
-                terminal, hooks, None, interactive, coverage, listen, isolate, lambda e: github.publish(e, sys.stdout)
-            )
+            yield Host(terminal, hooks, None, interactive, coverage, listen, isolate, publish, sdk)
     finally:
         sys.path[:] = path
         gc.freeze()  # Or the interpreter spends a long moment on them as it exits.

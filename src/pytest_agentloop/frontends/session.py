@@ -10,6 +10,7 @@ import pytest
 
 from .. import folders, options
 from ..errors import UsageError
+from ..models.sdk_process import SdkProcess
 from ..service import control
 from ..service.request import Request
 from ..text import decode
@@ -20,7 +21,7 @@ _INTERACTIVE = {"usepdb": "--pdb", "trace": "--trace", "looponfail": "--looponfa
 _MARKS_A_PROJECT = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
 
 
-def run(config: pytest.Config) -> int:
+def run(config: pytest.Config, sdk: SdkProcess) -> int:
     known = config.known_args_namespace
     verbosity = getattr(known, "verbose", 0)
     try:
@@ -38,7 +39,7 @@ def run(config: pytest.Config) -> int:
         if others:
             raise UsageError(f"--agent-{mode} and --agent-{others[0][0]} cannot be combined. Choose one.")
         home, overrides = home_of(config), options.given(known, options.OVERRIDES)
-        with hosting.host(config.hook, home, verbosity, getattr(known, "color", "auto")) as host:
+        with hosting.host(config.hook, home, verbosity, getattr(known, "color", "auto"), sdk) as host:
             if mode == "resume":
                 return hosting.code(control.resume(folders.find_run(home, value), overrides, host))
             name, args = _workflow(mode, value, options.given(known, options.STARTING), home)

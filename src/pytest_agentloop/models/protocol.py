@@ -60,7 +60,7 @@ class Model:
     def check(self) -> None:
         """Raises UsageError if no request could succeed."""
 
-    def warm_up(self, name: str) -> None:
+    def warm_up(self) -> None:
         """Loads what the first request would wait for."""
 
     def price(self, name: str, usage: Usage) -> float | None:

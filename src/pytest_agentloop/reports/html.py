@@ -1,7 +1,9 @@
 """`report.html`: one page that needs nothing else."""
 
+import functools
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import TYPE_CHECKING
 
 from ..agents.budget import Total
 from ..events import Event, Told
@@ -9,6 +11,9 @@ from ..kernel.journal import of_kind
 from ..text import cut, printable
 from . import evidence
 from .summary import Summary, asked, last_session
+
+if TYPE_CHECKING:
+    import jinja2
 
 _MOST_ENTRIES = 1000
 
@@ -21,19 +26,23 @@ class _Entry:
     is_diff: bool = False
 
 
-def page(summary: Summary, events: list[Event], patch: str) -> str:
+@functools.cache
+def template() -> "jinja2.Template":
     import jinja2
 
     environment = jinja2.Environment(
         autoescape=True, finalize=lambda value: printable(value) if type(value) is str else value
     )
-    template = environment.from_string((files(__package__) / "report.html.jinja").read_text("utf-8"))
+    return environment.from_string((files(__package__) / "report.html.jinja").read_text("utf-8"))
+
+
+def page(summary: Summary, events: list[Event], patch: str) -> str:
     costs: dict[str, Total] = {}
     for event in events:
         if event.spent:
             costs.setdefault(event.spent.agent, Total()).hear(event)
     timeline = [entry for event in events if (entry := _entry(event, events[0].time))]
-    return template.render(
+    return template().render(
         summary=summary,
         asked=[cut(text, 50_000) for text in (*asked(events), *(told.addition for told in of_kind(Told, events)))],
         facts=evidence.facts(events),

@@ -6,6 +6,7 @@ Run as `python -I -S keeper.py ORDERS PROGRAM...`, so that nothing of the projec
 import contextlib
 import json
 import os
+import queue
 import signal
 import subprocess
 import sys
@@ -18,9 +19,9 @@ def main() -> int:
     sys.path[:] = orders["path"]
     from pytest_agentloop.sandbox import system
 
-    over, stopped = threading.Event(), []
+    codes: queue.SimpleQueue[int] = queue.SimpleQueue()  # Unlike an event, it may be used in a signal handler.
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopped.append(True))
+        signal.signal(number, lambda *_: codes.put(1))
     system.adopt_orphans()
     system.limit_memory()
     if orders["landlock"]:
@@ -33,14 +34,21 @@ def main() -> int:
 
     def wait() -> None:
         child.returncode = system.wait(child.pid) if system.LINUX else child.wait()
-        over.set()
+        codes.put(child.returncode)
 
     threading.Thread(target=wait, daemon=True).start()
-    while not (over.wait(0.02) or stopped) and _lives(orders["supervisor"]):
-        pass
+    import psutil  # noqa: F401 - now, so that nobody waits for it at the end
+
+    code = _first(codes, orders["supervisor"])
     _end_descendants()
-    code = child.returncode if over.is_set() else 1
     return code if code >= 0 else 128 - code
+
+
+def _first(codes: queue.SimpleQueue[int], supervisor: int) -> int:
+    while _lives(supervisor):
+        with contextlib.suppress(queue.Empty):
+            return codes.get(timeout=0.05)
+    return 1
 
 
 def _lives(supervisor: int) -> bool:

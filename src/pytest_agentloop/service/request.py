@@ -7,6 +7,7 @@ from typing import Any
 from ..events import Event
 from ..kernel.journal import Listener
 from ..models.protocol import Replier
+from ..models.sdk_process import SdkProcess
 from ..reports.terminal import Terminal
 
 
@@ -38,3 +39,4 @@ class Host:
     listener: Listener = lambda event: None
     before_run: Callable[[], None] = lambda: None
     after_run: Callable[[list[Event]], None] = lambda events: None
+    sdk: SdkProcess = field(default_factory=SdkProcess)

@@ -15,7 +15,7 @@ from ..agents.turns import Turns
 from ..api import Workflow
 from ..api.engine import Engine
 from ..errors import UsageError
-from ..events import Step
+from ..events import Step, Usage
 from ..judge.pipeline import Judge
 from ..kernel.journal import Journal, of_kind
 from ..kernel.steps import Steps
@@ -23,6 +23,7 @@ from ..models.claude import Claude
 from ..models.protocol import Model, Offered
 from ..project.deliver import Checkout
 from ..project.store import Store
+from ..reports import html
 from ..sandbox import confine, installed
 from ..sandbox.pool import Sandboxes
 from ..sandbox.setup import Command, Setup
@@ -34,11 +35,11 @@ from .request import Host, Request
 
 def choose_model(project: Project, host: Host) -> Model:
     offered = host.model or (host.hooks and host.hooks.pytest_agentloop_model(settings=project.settings))
-    return Offered(offered) if offered else Claude(project.settings.backend)
+    return Offered(offered) if offered else Claude(project.settings.backend, host.sdk)
 
 
 def ready_model(project: Project, model: Model, workflow: Workflow) -> Project:
-    """Refuses a run that could make no request, and loads the SDK while other work goes on."""
+    """Refuses a run that could make no request, and uses the wait for the first reply to load what comes later."""
     settings, coder = project.settings, project.settings.agent("coder")
     uses_programs = any(agent.command for agent in settings.agents.values())
     try:
@@ -52,8 +53,10 @@ def ready_model(project: Project, model: Model, workflow: Workflow) -> Project:
         return dataclasses.replace(project, settings=settings.model_copy(update={"agents": agents}))
 
     def load() -> None:
-        with contextlib.suppress(Exception):  # The first request meets the same error, and reports it.
-            model.warm_up(settings.model)
+        with contextlib.suppress(Exception):  # Whatever needs these meets the same error, and reports it.
+            model.warm_up()
+            model.price(settings.model, Usage())
+            html.template()
 
     if workflow.needs_model:
         threading.Thread(target=load, daemon=True).start()

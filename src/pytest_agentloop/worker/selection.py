@@ -22,6 +22,7 @@ _NO_REPORTS: dict[str, Any] = {"xmlpath": None, "no_cov": True, "cov_source": []
 _ROUND: dict[str, Any] = {
     **_KEEP_GOING,
     **_NO_REPORTS,
+    "no_header": True,
     "numprocesses": 0,
     "dist": "no",
     "distload": False,
