@@ -31,6 +31,10 @@ def test_a_refuted_change_goes_back_with_the_findings_until_it_passes(checkout):
     assert answer["decision"] == "block"
     assert "test_thousands" in answer["reason"]
 
+    answer = hook(checkout)  # The same change is sent back once.
+    assert "decision" not in answer
+    assert "still refuted" in answer["systemMessage"]
+
     checkout.put({MODULE: module(GOOD)})
     answer = hook(checkout)
     assert "decision" not in answer
@@ -50,22 +54,13 @@ def test_nothing_runs_unless_the_assistant_changed_something(checkout):
 
 def test_an_assistant_that_keeps_failing_is_let_go(checkout, monkeypatch):
     monkeypatch.setattr(stop_hook, "MOST_RETURNS", 1)
-    answers = []
-    for attempt in range(2):
-        checkout.put({MODULE: f"{BROKEN}# {attempt}\n"})
-        answers.append(hook(checkout))
-    assert [answer.get("decision") for answer in answers] == ["block", None]
-    assert "still refuted" in answers[-1]["systemMessage"]
-
-
-def test_a_commit_on_the_base_branch_is_judged_and_sent_back_once_if_it_stays(checkout):
     hook(checkout, event="UserPromptSubmit")
-    checkout.save({MODULE: BROKEN})
+    checkout.save({MODULE: BROKEN})  # A commit on the base branch is judged too.
     assert hook(checkout)["decision"] == "block"
+    checkout.put({MODULE: f"{BROKEN}# Again.\n"})
     answer = hook(checkout)
     assert "decision" not in answer
     assert "still refuted" in answer["systemMessage"]
-    assert runs(checkout) == 1
 
 
 def test_a_weakened_test_is_for_the_person(checkout):

@@ -1,11 +1,20 @@
 """Delivery, with git as people have it."""
 
 import shutil
+import subprocess
 
 import pytest
 
 from .service import done
 from .shop import BAD, GOOD, MODULE, NEW_TEST, START, TEST_FILE, addition, attempt, definition, module, saves, team
+
+ASKS_AND_COMMITS = """from pytest_agentloop.api import workflow
+
+@workflow
+def ask(run):
+    run.agent("coder", "Describe the shop.")
+    run.commit("Add usage")
+"""
 
 
 def after(action, reply):
@@ -45,23 +54,22 @@ def test_the_change_is_judged_again_on_top_of_new_commits(checkout):
     assert checkout.git("status", "--porcelain") == ""
 
 
-@pytest.mark.parametrize("meanwhile", ["clashing edit", "other branch"])
+@pytest.mark.parametrize("meanwhile", ["echo mine > usage.md", "git switch --quiet --create hotfix"])
 def test_a_commit_that_does_not_fit_the_checkout_gets_its_own_branch(checkout, meanwhile):
     left = []
 
     def interfere():
-        if meanwhile == "clashing edit":
-            checkout.put({TEST_FILE: "# My own tests.\n"})
-        else:
-            checkout.git("switch", "--quiet", "--create", "hotfix")
+        subprocess.run(meanwhile, shell=True, cwd=checkout.root, check=True)
         left.append(checkout.snapshot())
 
-    ended = checkout.implement(team(after(interfere, attempt(GOOD))))
+    checkout.put({"../ask.py": ASKS_AND_COMMITS})
+    checkout.script({"coder": [after(interfere, saves({"usage.md": "cents\n"}))]})
+    ended = checkout.call("agentloop", "run", "../ask.py")
 
     branch = f"agentloop/{checkout.results.name}"
     assert (ended.code, [checkout.snapshot()]) == (0, left)
     assert (checkout.summary["branch"], checkout.summary["next"]) == (branch, f"git merge {branch}")
-    assert checkout.git("show", f"{branch}:{MODULE}") == module(GOOD).rstrip()
+    assert checkout.git("show", f"{branch}:usage.md") == "cents"
     assert checkout.git("rev-parse", "main", f"{branch}~").split() == [checkout.before[0]] * 2
 
 
@@ -127,13 +135,13 @@ def test_a_hook_that_breaks_the_code_leaves_no_commit(checkout):
 @pytest.mark.parametrize(("subject", "is_committed"), [("SHOP-7 Add cents", True), ("Add cents", False)])
 def test_the_coder_is_told_once_that_a_hook_refuses_the_message(checkout, subject, is_committed):
     checkout.hook("commit-msg", 'grep -q ^SHOP- "$1" || { echo needs a ticket; exit 1; }')
-    commits = checkout.committing({MODULE: module(GOOD)})
+    commits = checkout.committing({"usage.md": "cents"})
     checkout.script({"coder": [[done(f"Commit: {subject}")]]})
     ended = checkout.call("pytest", commits)
 
     (told,) = checkout.service.of("coder")
     assert "needs a ticket" in told.latest
-    assert (ended.code, checkout.text(MODULE)) == (0, module(GOOD))
+    assert (ended.code, checkout.text("usage.md")) == (0, "cents")
     assert checkout.git("log", "-1", "--format=%s") == (subject if is_committed else "Before")
     assert ("needs a ticket" in checkout.summary["reason"]) != is_committed
 

@@ -229,23 +229,19 @@ def test_a_flaky_old_test_is_reported_and_blamed_on_nobody(bench, tmp_path):
     assert "test_flaky" in fact(verdict, "flaky").text
 
 
-def test_a_nearby_test_that_needs_the_rest_of_the_suite_is_left_to_the_final_run(bench):
-    old = (
+def test_near_and_grown_tests_that_need_the_rest_of_the_suite_are_left_to_the_final_run(bench):
+    near = (
         "import sys, pytest, shop\n\n@pytest.mark.parametrize('is_new', [False, True])\n"
-        "def test_old(is_new):\n    assert shop.label('a')\n"
+        "def test_near(is_new):\n    assert shop.label('a')\n"
         "    assert 'test_sibling' in sys.modules or is_new != hasattr(shop, 'cents')\n"
     )
-    before = {"tests/test_old.py": old, "tests/test_sibling.py": "def test_sibling():\n    assert __name__\n"}
-    change = {**CENTS, MODULE: CENTS[MODULE].replace("name.title()", "str(name).title()")}
-    assert bench.loop(change, before, stages=["round", "final run"]).findings == []
-
-
-def test_a_grown_test_that_needs_the_rest_of_the_suite_is_left_to_the_final_run(bench):
     old = "import sys\n\ndef test_old():\n    assert 'test_sibling' in sys.modules\n"
-    before = {"tests/test_old.py": old, "tests/test_sibling.py": "def test_sibling():\n    assert __name__\n"}
-    change = {**CENTS, "tests/test_old.py": old + "    assert sys.path\n"}
-    assert bench.loop(change, before, stages=["round", "final run"]).findings == []
-    broken = {**CENTS, "tests/test_old.py": old + "    assert not sys.path\n"}
+    sibling = "def test_sibling():\n    assert __name__\n"
+    before = {"tests/test_near.py": near, "tests/test_old.py": old, "tests/test_sibling.py": sibling}
+    change = {**CENTS, MODULE: CENTS[MODULE].replace("name.title()", "str(name).title()")}
+    grown = {**change, "tests/test_old.py": old + "    assert sys.path\n"}
+    assert bench.loop(grown, before, stages=["round", "final run"]).findings == []
+    broken = {**change, "tests/test_old.py": old + "    assert not sys.path\n"}
     assert guards(bench.loop(broken, before, stages=["round", "final run"]).findings) == ["failure"]
 
 

@@ -60,14 +60,15 @@ def test_a_service_that_cannot_help_leaves_a_resumable_run(checkout):
         ([[words("I would do this.")]] * 3, 4),
         ([Odd("refusal")], 1),
     ]
+    checkout.put({"../chat.py": CHAT})
     for number, (faults, code) in enumerate(stops):
-        checkout.script({"planner": faults})
-        command = ("agentloop", "resume") if number else ("pytest", "--agent-implement", SPEC)
-        assert checkout.is_red(checkout.call(*command), code)
+        checkout.script({"reader": faults})
+        command = ["resume"] if number else ["run", "../chat.py"]
+        assert checkout.is_red(checkout.call("agentloop", *command), code)
         assert len(checkout.service.heard) == len(faults)
 
-    checkout.script(team(attempt(GOOD)))
-    assert checkout.is_green(checkout.call("agentloop", "resume"))
+    checkout.script({})
+    assert checkout.call("agentloop", "resume").code == 0
 
 
 @pytest.mark.parametrize("model", ["claude-opus-5-6", "some-local-model"])

@@ -14,7 +14,7 @@ from pytest_agentloop.testing import ScriptedModel, call, resume_workflow, run_w
 
 from .checkout import PROGRAMS, eventually
 from .service import done
-from .shop import GOOD, MODULE, OLD_TEST, SPEC, attempt, module, saves, team
+from .shop import GOOD, MODULE, OLD_TEST, attempt, module, saves
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 HEADER = "from pytest_agentloop.api import workflow\n\n"
@@ -184,9 +184,21 @@ def test_a_live_run_is_cancelled_in_mid_request(checkout):
 def test_a_run_from_pytest_is_paused_and_resumed_over_mcp(checkout):
     from mcp import Client, StdioServerParameters  # Here, or each worker would spend a second on it.
 
-    release, progress = threading.Event(), []
-    checkout.script(team(lambda heard: (release.wait(120), attempt(GOOD))[1]))
-    process = checkout.spawn("pytest", "--agent-implement", SPEC)
+    checkout.script({})
+    progress, reached, release = [], checkout.folder / "reached", checkout.folder / "release"
+    body = f"""
+        import os, time
+
+        def wait():
+            open({str(reached)!r}, "a").write("once")
+            while not os.path.exists({str(release)!r}):
+                time.sleep(0.05)
+
+        run.step("wait", wait)
+        run.write("usage.md", "cents")
+        run.commit("Add usage")
+    """
+    process = checkout.spawn("pytest", f"--agent-workflow={flow(checkout, body)[-1]}")
     env = {**checkout.env, "ANTHROPIC_BASE_URL": checkout.service.url}
     server = StdioServerParameters(command=str(PROGRAMS / "agentloop"), args=["mcp"], env=env, cwd=checkout.root)
 
@@ -199,18 +211,18 @@ def test_a_run_from_pytest_is_paused_and_resumed_over_mcp(checkout):
                 "Did you mean implement?"
                 in (await client.call_tool("workflow_run", {"name": "implemnt"})).content[0].text
             )
-            eventually(lambda: checkout.service.of("coder"))
+            eventually(reached.exists)
             await client.call_tool("workflow_pause", {})
             await asyncio.sleep(0.3)
-            release.set()
+            release.touch()
             assert (process.wait(120), checkout.status()["status"]) == (2, "paused")
             await client.call_tool("workflow_resume", {"wait": True}, progress_callback=hear)
             return (await client.call_tool("workflow_list", {})).structured_content
 
     (run,) = asyncio.run(drive())["runs"]
     assert (run["status"], run["commit"]) == ("passed", checkout.head())
-    assert "whole suite: 3 passed" in progress
-    assert len(checkout.service.of("coder")) == 1
+    assert "whole suite: 1 passed" in progress
+    assert reached.read_text() == "once"
 
 
 def test_users_can_test_a_workflow_with_the_scripted_model(checkout, monkeypatch):

@@ -1,6 +1,7 @@
 """What the pytest session and the command share: making this process a safe host for a run."""
 
 import contextlib
+import functools
 import gc
 import importlib.machinery
 import importlib.metadata
@@ -76,6 +77,7 @@ def host(
         gc.set_threshold(*thresholds)
 
 
+@functools.cache
 def _our_dependencies() -> list[str]:
     found = ["pytest_agentloop"]
     for name in found:

@@ -12,6 +12,7 @@ import sys
 import sysconfig
 import venv
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ..text import digest
@@ -25,7 +26,7 @@ _PYTHON_SCRIPT = re.compile(rb"#!(/bin/sh\n'''exec'.*python.*\n' '''|.*python[^\
 class Layer:
     folder: Path
 
-    @property
+    @cached_property
     def programs(self) -> Path:
         return self._path("scripts")
 

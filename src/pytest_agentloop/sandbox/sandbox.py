@@ -170,7 +170,7 @@ class Sandbox:
 
     def _start(self) -> Start:
         command, python = self._setup.command, str(self._layer.python)
-        argv = confine.wrap(self._setup.method, self._rules, [python, "-P", "-m", "pytest_agentloop.worker.main"])
+        argv = confine.wrap(self._setup.method, self._rules, [python, "-P", "-m", "pytest_agentloop.worker"])
         args, import_first = ([self.inward(word) for word in words] for words in (command.args, command.import_first))
         launch = Launch(str(self.copy.root), str(self._checkout), self.inward(str(command.cwd)), args, import_first)
         return Start(argv, python, self._env, launch, self._scratch, self.outward)

@@ -117,6 +117,7 @@ class Workers:
     def close(self) -> None:
         workers = [worker for worker in (self._warm, self._spare, self._busy) if worker]
         self._warm = self._spare = None
+        self._can_fork = system.LINUX  # Under other settings, pytest may start without the project.
         for worker in workers:
             process.stop(worker.process)
         for worker in workers:

@@ -140,7 +140,3 @@ def main() -> None:
     sys.argv = ["pytest", *launch.args]
     worker.end(pytest.main(launch.args, plugins))
     os._exit(0)  # A thread that a test left running must not keep the worker alive.
-
-
-if __name__ == "__main__":
-    main()
