@@ -21,15 +21,24 @@ def fresh(make=lambda folder: Checkout(folder).with_shop()):
 
 
 def timed(checkout, *command, code=0):
-    """Also leaves the peak memory of the process that was started, in MB, in `checkout.peak`."""
+    """Also leaves the peak memory of that process and its SDK process, in MB, in `checkout.peak`."""
     began, process, checkout.peak = time.monotonic(), checkout.spawn(*command), 0
-    watched = psutil.Process(process.pid)
+    watched, look = psutil.Process(process.pid), began + 1
     while process.poll() is None:
-        checkout.peak = max(checkout.peak, watched.memory_info().rss / 1e6)
+        if time.monotonic() > look:  # Listing processes is slow.
+            checkout.peak, look = max(checkout.peak, _megabytes(watched)), time.monotonic() + 0.25
         time.sleep(0.001 if time.monotonic() - began < 1 else 0.02)
     seconds, ended = time.monotonic() - began, checkout.wait(process)
     assert ended.code == code, ended.output[-3000:]
     return seconds
+
+
+def _megabytes(supervisor):
+    total = 0
+    with contextlib.suppress(psutil.Error):
+        total += supervisor.memory_info().rss
+        total += sum(child.memory_info().rss for child in supervisor.children() if "sdk_main" in str(child.cmdline()))
+    return total / 1e6
 
 
 def one_repair(checkout, delay=0.0):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_agentloop.judge import growth
+from pytest_agentloop.judge import assertions, data_growth, growth
 from pytest_agentloop.project import units
 
 
@@ -115,7 +115,7 @@ def test_a_gain(name):
 def test_a_respelling_keeps_the_test_and_its_assertions(name):
     old, new = (unit(function(body)) for body in RESPELLINGS[name])
     assert growth.only_gained(old, new)
-    assert [each.text for each in growth.assertions(old)] == [each.text for each in growth.assertions(new)] != []
+    assert [each.text for each in assertions.of(old)] == [each.text for each in assertions.of(new)] != []
 
 
 def test_the_spelling_of_a_table_is_free():
@@ -144,9 +144,9 @@ def test_a_loss(name):
     ],
 )
 def test_data_gains_only_by_whole_lines(old, new, gained):
-    assert growth.data_only_gained(old, new) == gained
+    assert data_growth.only_gained(old, new) == gained
 
 
 def test_assertions_are_found_in_every_spelling():
     source = function("f()", "assert x", "self.assertEqual(1, x)", "with pytest.raises(KeyError):", "    f()")
-    assert sorted(each.line for each in growth.assertions(unit(source))) == [4, 5, 6]
+    assert sorted(each.line for each in assertions.of(unit(source))) == [4, 5, 6]

@@ -88,13 +88,14 @@ class Turns:
     def _ask(self, task: Task, conversation: Conversation, progress: _Progress, room: int, *, anew: bool) -> Asked:
         model = task.settings.model or self._settings.model
         model = MODEL_ALIASES.get(model, model)
-        opening, history = conversation.opening, conversation.messages
+        opening, history, latest = conversation.opening, conversation.messages, task.news()
         if anew or not opening:
             opening, history = self._opening(task, room), []
-            sent = self._texts([*self._recap(task, conversation, progress, opening, room), task.news()])
+            sent = self._texts([*self._recap(task, conversation, progress, opening, room), latest])
             tokens = size(opening, sent)
         else:
-            sent = [*conversation.owed, *self._texts(self._news(task, conversation, progress, room))]
+            unheard = "" if latest and self._clean(latest) in conversation.texts() else latest
+            sent = [*conversation.owed, *self._texts([*self._news(task, conversation, progress, room), unheard])]
             tokens = conversation.tokens + size(sent)
         if tokens > self._settings.context_tokens:
             raise TooLong(f"about {tokens} tokens, and context_tokens is {self._settings.context_tokens}")
@@ -128,15 +129,12 @@ class Turns:
         return Opening(self._clean(self._brief.system(task, room // 3)), offered)
 
     def _news(self, task: Task, conversation: Conversation, progress: _Progress, room: int) -> list[str]:
-        latest = task.news()
-        if latest and self._clean(latest) in conversation.texts():
-            latest = ""
         if conversation.task:
-            return [progress.news, latest]
+            return [progress.news]
         takes_over = conversation.agent not in ("", task.agent)
         role = f"The {conversation.agent}'s work is done, and you now have another role.\n\n{task.instructions}"
         more = self._brief.more(task, "\n".join(conversation.texts()), room // 10)
-        return [role if takes_over else "", more, progress.news, latest]
+        return [role if takes_over else "", more, progress.news]
 
     def _recap(self, task: Task, old: Conversation, progress: _Progress, opening: Opening, room: int) -> list[str]:
         """The first message of a conversation, which may be taking over from one that is too old or too long."""

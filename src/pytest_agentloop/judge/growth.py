@@ -1,30 +1,21 @@
 """Tells a test that only gained from one that lost something."""
 
 import ast
-import contextlib
-import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..project import units
-from ..project.lines import hunks
 from ..project.units import Unit
 from . import spelling
+from .assertions import is_checking_call
 
 _HOLDS_BACK = re.compile(r"skip|xfail|expectedFailure|flaky", re.IGNORECASE)
 _MARK = re.compile(r"\bmark\.|\b(given|example|settings)$")
 _PATCHES = re.compile(r"\b(setattr|delattr|setitem|patch)\b")
 _FOR_TYPE_CHECKERS = ("TYPE_CHECKING", "typing.TYPE_CHECKING", "t.TYPE_CHECKING")
 _LITERALS = (ast.List, ast.Tuple, ast.Set)
-
-
-class Assertion(NamedTuple):
-    """A statement that checks something. Its text outlasts a respelling, a new message and a new `match`."""
-
-    line: int
-    text: str
 
 
 def only_gained(old: Unit, new: Unit) -> bool:
@@ -52,30 +43,13 @@ def _spellings(unit: Unit) -> tuple[ast.AST, ...]:
     return unit.meaning, usual, spelling.renamed(usual, numbers)
 
 
-def data_only_gained(old: str, new: str) -> bool:
-    with contextlib.suppress(ValueError, RecursionError):
-        return _json_holds(json.loads(old), json.loads(new))
-    # A comma at the end of a line comes and goes with the lines after it.
-    before, after = ([line.rstrip(", \t") for line in text.rstrip("\n").split("\n")] for text in (old, new))
-    return bool(old) and all(not any(before[hunk.start : hunk.end]) for hunk in hunks(before, after))
-
-
-def _json_holds(old: Any, new: Any) -> bool:
-    if isinstance(old, dict) and isinstance(new, dict):
-        return all(key in new and _json_holds(value, new[key]) for key, value in old.items())
-    if isinstance(old, list) and isinstance(new, list):
-        rest = iter(new)
-        return all(any(_json_holds(item, other) for other in rest) for item in old)
-    return repr(old) == repr(new)
-
-
 def _holds(old: Any, new: Any, *, checks: bool) -> bool:
     """Inside something that `checks`, a longer list may well be a weaker demand."""
     if not isinstance(old, ast.AST):
         return type(old) is type(new) and bool(old == new)
     if type(old) is not type(new):
         return False
-    checks = checks or isinstance(old, ast.Assert | ast.withitem | ast.ExceptHandler) or _is_assertion(old)
+    checks = checks or isinstance(old, ast.Assert | ast.withitem | ast.ExceptHandler) or is_checking_call(old)
     if isinstance(old, ast.Dict) and not checks:
         is_overridden = _repeated_keys(new) > _repeated_keys(old)
         return not is_overridden and _added(_pairs(old), _pairs(new), checks=False) is not None
@@ -92,31 +66,48 @@ def _pairs(table: Any) -> list[ast.Tuple]:
 
 
 def _field_holds(node: ast.AST, name: str, old: Any, new: Any, checks: bool) -> bool:
-    if name == "ctx" or (isinstance(node, ast.Assert) and name == "msg"):
+    if _may_differ(node, name, old, new):
         return True
-    if name == "value" and isinstance(node, ast.keyword) and node.arg == "match" and _matches_less(old, new):
-        return True
-    if name == "args" and isinstance(node, ast.Call) and units.called(node).endswith("parametrize"):
-        old, new = ([*arguments[:1], *map(_as_sum, arguments[1:])] for arguments in (old, new))
-    if name == "optional_vars" and old is None:
-        return True
-    if name == "body" and isinstance(old, list):
-        new = _with_results_apart(old, new)
-    if name == "decorator_list":
-        kept = set(map(ast.dump, new))
-        old = [each for each in old if ast.dump(each) in kept or not _HOLDS_BACK.search(units.called(each))]
+    old, new = _comparable(node, name, old, new)
     if not isinstance(old, list):
         return _holds(old, new, checks=checks)
     added = _added(old, new, checks=checks and name != "body")
-    if not added:
-        return added is not None
-    if name in ("body", "orelse", "finalbody"):
-        extra = [new[index] for index in added]
-        return not any(_leaves(new[index]) or _rebinds(new[index], new[index + 1 :], extra) for index in added)
+    if added is None:
+        return False
+    return not added or _may_be_added(node, name, new, added, checks)
+
+
+def _may_differ(node: ast.AST, name: str, old: Any, new: Any) -> bool:
+    match node, name:
+        case (_, "ctx") | (ast.Assert(), "msg"):
+            return True
+        case ast.keyword(arg="match"), "value":
+            return _matches_less(old, new)
+        case ast.withitem(), "optional_vars":
+            return old is None
+    return False
+
+
+def _comparable(node: ast.AST, name: str, old: Any, new: Any) -> tuple[Any, Any]:
+    """The two values of a field, in a form in which a gain shows as an added item."""
+    if name == "args" and isinstance(node, ast.Call) and units.called(node).endswith("parametrize"):
+        return [*old[:1], *map(_as_sum, old[1:])], [*new[:1], *map(_as_sum, new[1:])]
+    if name == "body" and isinstance(old, list):
+        return old, _with_results_apart(old, new)
     if name == "decorator_list":
-        return all(_is_harmless(new[index]) for index in added)
+        kept = set(map(ast.dump, new))
+        return [each for each in old if ast.dump(each) in kept or not _HOLDS_BACK.search(units.called(each))], new
+    return old, new
+
+
+def _may_be_added(node: ast.AST, name: str, items: list[Any], places: list[int], checks: bool) -> bool:
+    extra = [items[place] for place in places]
+    if name in ("body", "orelse", "finalbody"):
+        return not any(_leaves(items[place]) or _rebinds(items[place], items[place + 1 :], extra) for place in places)
+    if name == "decorator_list":
+        return all(map(_is_harmless, extra))
     if name == "keywords":
-        return all(new[index].arg in ("id", "ids", "match") for index in added)
+        return all(keyword.arg in ("id", "ids", "match") for keyword in extra)
     return isinstance(node, ast.arguments) or (isinstance(node, _LITERALS) and not checks)
 
 
@@ -207,28 +198,3 @@ def _read(statement: ast.stmt) -> set[str]:
     read = {node.id for node in nodes if isinstance(node.ctx, ast.Load)}
     # A loop or a `with` reads the names that it has just set itself.
     return read if isinstance(statement, ast.Assign | ast.AugAssign) else read - units.bound(statement)
-
-
-def accepted_answers(source: str) -> set[str]:
-    """The names in `assert answer in NAME`. The longer such a list is, the less it asks."""
-    asserts = (node.test for node in ast.walk(units.parse_or_nothing(source)) if isinstance(node, ast.Assert))
-    comparisons = (test for test in asserts if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.In))
-    return {ast.unparse(test.comparators[0]) for test in comparisons}
-
-
-def _is_assertion(node: ast.AST) -> bool:
-    return isinstance(node, ast.Call) and bool(re.search(r"assert|raises|warns|approx", ast.unparse(node.func)))
-
-
-def assertions(unit: Unit) -> list[Assertion]:
-    unnamed = dict.fromkeys(spelling.local_names(unit.node), "_")
-    found = []
-    for node in ast.walk(unit.node):
-        if isinstance(node, ast.withitem) and _is_assertion(node.context_expr):
-            node = node.context_expr
-        elif not (isinstance(node, ast.Assert) or (isinstance(node, ast.Expr) and _is_assertion(node.value))):
-            continue
-        usual = spelling.usual(spelling.renamed(node, unnamed))
-        text = ast.unparse(usual.test if isinstance(usual, ast.Assert) else usual)
-        found.append(Assertion(node.lineno, text.partition(", match=")[0].removesuffix(")")))
-    return found

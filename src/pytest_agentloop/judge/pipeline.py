@@ -5,6 +5,7 @@ import posixpath
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ..events import Session
 from ..project.roles import Roles, Suite
@@ -74,6 +75,7 @@ class Judge:
         self._home = self._setup.home.relative_to(self._setup.repository.root).as_posix()
         self._bases: dict[str, _Base] = {}
         self._lock = threading.RLock()
+        self._change = lru_cache(maxsize=1)(self._new_change)  # Each stage reads the same files.
 
     def judge(self, base: Tree, head: Tree, goal: Goal, stages: Iterable[str] = STAGES) -> Verdict:
         """Stops at the first guard that has a finding."""
@@ -86,9 +88,8 @@ class Judge:
         return verdict
 
     def inquiry(self, base: Tree, head: Tree, goal: Goal) -> Inquiry:
-        known, roles = self._base(base, goal), self.roles(base, goal)
-        later = Roles(head, roles.suite, self._home) if goal.foreign else None
-        change = Change(base, head, roles, frozenset(goal.test_data), later)
+        known = self._base(base, goal)
+        change = self._change(base, head, self.roles(base, goal), frozenset(goal.test_data), goal.foreign)
         return Inquiry(
             change, goal, known.survey, known.baseline, self.sessions, known.collections, self._mutant_seconds()
         )
@@ -170,6 +171,10 @@ class Judge:
                     survey.require_a_start(found, base, Roles(base, found.suite, self._home), goal)
                 self._bases[base.id] = _Base(found, Baseline(self.sessions, base), {}, {})
             return self._bases[base.id]
+
+    def _new_change(self, base: Tree, head: Tree, roles: Roles, test_data: frozenset[str], is_foreign: bool) -> Change:
+        later = Roles(head, roles.suite, self._home) if is_foreign else None
+        return Change(base, head, roles, test_data, later)
 
     def _mutant_seconds(self) -> float:
         """A tenth of the time spent waiting for the model, within bounds."""

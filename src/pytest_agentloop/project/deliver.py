@@ -205,6 +205,12 @@ class Checkout:
             self._journal.append(Notice(line=f"kept your {path} as {os.path.relpath(target)}"))
 
 
+def catch_up_index(repository: Repository, paths: list[str], parent: str, made: str) -> None:
+    """After a commit that left the index as it was. What a person has staged since stays."""
+    old, new, staged = repository.committed(paths, parent), repository.committed(paths, made), repository.staged(paths)
+    commit.stage(repository.git, {path: new.get(path) for path in paths if staged.get(path) == old.get(path)})
+
+
 def put_reports(reports: Mapping[Path, Path]) -> None:
     """Puts each report of a test session where plain pytest would have left it."""
     for target, saved in reports.items():

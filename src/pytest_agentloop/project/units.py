@@ -134,7 +134,7 @@ class _Plain(ast.NodeTransformer):
         return self.generic_visit(ast.Assign([node.target], node.value) if node.value else node)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def parse(source: str) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -156,7 +156,7 @@ def last_line(node: ast.stmt | ast.expr) -> int:
     return node.end_lineno or node.lineno
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def of(source: str) -> dict[str, Unit]:
     """Of two units with one name the later counts, as it does in Python."""
     return {unit.name: unit for unit in every(source)}

@@ -12,7 +12,7 @@ from ..events import Delivered, Delivering, Edit, Ended, Event, Patch, Started
 from ..folders import JOURNAL
 from ..kernel import journal
 from ..kernel.journal import Record
-from ..project import commit, files, snapshot
+from ..project import commit, deliver, files, snapshot
 from ..project.files import File
 from ..project.lines import Conflict, merge
 from ..project.repository import Repository
@@ -92,10 +92,5 @@ def _unconfirmed_commit(records: list[Record], repository: Repository, run_id: s
     since = ["HEAD", f"^{parent}"] if parent else ["HEAD"]
     made = repository.git.line("rev-list", "-1", "--ignore-missing", "-F", f"--grep={commit.TRAILER}: {run_id}", *since)
     if made:
-        old, new, staged = (
-            repository.committed(paths, parent),
-            repository.committed(paths, made),
-            repository.staged(paths),
-        )
-        commit.stage(repository.git, {path: new.get(path) for path in paths if staged.get(path) == old.get(path)})
+        deliver.catch_up_index(repository, paths, parent, made)
     return made

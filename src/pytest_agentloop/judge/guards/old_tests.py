@@ -9,7 +9,7 @@ from ...project import units
 from ...project.store import diff_of
 from ...text import cut, digest, listed
 from ...worker.protocol import Job, Outcome, file_of, function_of, under
-from .. import growth
+from .. import assertions, data_growth, growth
 from ..findings import Finding, Verdict
 from ..inquiry import Inquiry
 
@@ -81,7 +81,7 @@ def _lost_data(inquiry: Inquiry, path: str) -> Iterator[str]:
             yield f"{posixpath.basename(path)} was removed"
         return
     is_same_content = edit.before.partition(":")[2] == edit.after.partition(":")[2]
-    if not (is_same_content or growth.data_only_gained(change.base.text(path), change.head.text(path))):
+    if not (is_same_content or data_growth.only_gained(change.base.text(path), change.head.text(path))):
         yield f"{posixpath.basename(path)} was changed"
 
 
@@ -111,7 +111,7 @@ def _only_gained(inquiry: Inquiry, path: str, old: units.Unit, new: units.Unit) 
         (getattr(unit.node, "module", None) or "").rpartition(".")[2] in modules for unit in (old, new)
     )
     takes_a_stand_in = is_from_tests and not was_from_tests
-    accepts_more = isinstance(old.node, ast.Assign) and old.name in growth.accepted_answers(change.texts[path][0])
+    accepts_more = isinstance(old.node, ast.Assign) and old.name in assertions.accepted_answers(change.texts[path][0])
     return growth.only_gained(old, new) and not (takes_a_stand_in or accepts_more)
 
 
@@ -199,7 +199,7 @@ def _old_versions(inquiry: Inquiry) -> Outcome:
 def _lines_of_assertions(tests: dict[str, units.Unit]) -> dict[str, list[int]]:
     lines: dict[str, list[int]] = {}
     for place, unit in tests.items():
-        lines.setdefault(file_of(place), []).extend(each.line for each in growth.assertions(unit))
+        lines.setdefault(file_of(place), []).extend(each.line for each in assertions.of(unit))
     return lines
 
 
@@ -229,8 +229,8 @@ def _disarmed(inquiry: Inquiry) -> Iterator[str]:
     traced = _lines_of_assertions({place: new for place, (_, _, new) in gained.items()})
     outcome = inquiry.run(Job(asked=tests, traced=traced), "tracing the old assertions")
     for place, (old_place, old, new) in gained.items():
-        ran = {text for line, text in growth.assertions(old) if line in before.get(file_of(old_place), ())}
-        runs = {text for line, text in growth.assertions(new) if line in outcome.lines.get(file_of(place), ())}
+        ran = {text for line, text in assertions.of(old) if line in before.get(file_of(old_place), ())}
+        runs = {text for line, text in assertions.of(new) if line in outcome.lines.get(file_of(place), ())}
         own = [test for test in tests if inquiry.found.functions[test].definition == place]
         if ran - runs and not under(outcome.having("failed"), own):
             yield place
