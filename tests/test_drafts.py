@@ -6,6 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from pytest_agentloop.project import snapshot
 from pytest_agentloop.project.draft import Draft
 from pytest_agentloop.project.files import EXECUTABLE, LINK, File
 from pytest_agentloop.project.policy import Policy, Refused, Scope
@@ -237,3 +238,15 @@ def test_a_file_from_a_program_takes_the_old_form_and_cannot_be_a_link(project):
     assert coder.file("a.py").data == b"a = 1\r\nb = 2\r\n"
     with pytest.raises(Refused, match="link"):
         coder.adopt("b.py", File(b"a.py", LINK))
+
+
+def test_many_untracked_files_are_packed_byte_for_byte(tmp_path):
+    with open_project(tmp_path) as project:
+        contents = {f"dump{n}.csv": b"%d\r\ndata 0\n\0" % n for n in range(snapshot.MANY_FILES + 1)}
+        for name, content in contents.items():
+            (project.root / name).write_bytes(content)
+        (project.root / "latest").symlink_to("dump0.csv")
+        tree = snapshot.take(project.repository, project.store).tree
+        assert {name: tree.read(name).data for name in contents} == contents
+        assert tree.read("latest") == File(b"dump0.csv", LINK)
+        assert len(list(project.store.folder.glob("objects/??/*"))) < 10

@@ -12,6 +12,7 @@ from .store import Store, Tree
 
 # Larger files that git does not already hold are data, and are treated like ignored ones.
 LARGEST_FILE = 50 << 20
+MANY_FILES = 200
 _SUBMODULE = "160000"
 
 
@@ -44,6 +45,8 @@ def take(repository: Repository, store: Store) -> Snapshot:
             to_read.append(path)
         elif stat.S_ISREG(about.st_mode) or os.path.exists(f"{repository.root}/{path}/.git"):
             outside.append(path.rstrip("/"))
+    if len(to_read) > MANY_FILES:
+        store.pack(repository.root / path for path in to_read)
     return Snapshot(store.build("", known, repository.root, to_read), commit, branch, status, outside)
 
 

@@ -1,5 +1,6 @@
 """A run's versions of the project, as git trees that hold each file byte for byte."""
 
+import contextlib
 import hashlib
 import os
 import shutil
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from ..errors import UsageError
 from ..events import Edit, Patch
-from . import form
+from . import files, form
 from .files import LINK, File
 from .git import Git, Hit, names, terminated
 from .lines import Conflict, merge
@@ -102,6 +103,16 @@ class Store:
                 there = Git(work_tree, {**git.env, "GIT_WORK_TREE": str(work_tree)})
                 there.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listed)
             return Tree(self, git.run("write-tree", "--missing-ok").decode().strip())
+
+    def pack(self, paths: Iterable[Path]) -> None:
+        """Stores many files in one pack. `build` would otherwise write a file for each, which takes far longer."""
+        with self.git.start("fast-import", "--quiet", "--depth=0") as process:
+            assert process.stdin
+            for path in paths:
+                with contextlib.suppress(OSError):  # `build` stores or reports whatever is left out here.
+                    if file := files.read(path):
+                        process.stdin.write(b"blob\ndata %d\n%b\n" % (len(file.data), file.data))
+            process.communicate()
 
     def _derived(self, start: str, entries: frozenset[tuple[str, str | None]]) -> "Tree":
         return self.build(start, dict(entries))
