@@ -21,6 +21,7 @@ def process(monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("ANTHROPIC_API_KEY", DUMMY_KEY)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "unset://nowhere")
     with contextlib.closing(SdkProcess()) as made:
         yield made
 
@@ -45,7 +46,8 @@ def test_requests_overlap_and_errors_arrive_whole(process, monkeypatch, tmp_path
     }
     (tmp_path / "sitecustomize.py").write_text("print('Welcome', end='', flush=True)\n")
     with contextlib.closing(Service(replies)) as service, ThreadPoolExecutor() as threads:
-        monkeypatch.setenv("ANTHROPIC_BASE_URL", service.url)
+        process.start()
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", service.url)  # As a workflow may, once the process has started.
         assert list(threads.map(lambda agent: ask(process, agent), "ab")) == ["a" * 100_000, "b" * 100_000]
         with pytest.raises(Transient, match="ended early") as broken:
             ask(process, "broken")

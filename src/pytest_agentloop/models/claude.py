@@ -14,10 +14,8 @@ class Claude(Model):
 
     def check(self) -> None:
         """With a key in plain sight, it does not wait for the SDK."""
-        has_a_key = self._backend == "anthropic" and (
-            os.getenv("ANTHROPIC_API_KEY") or os.getenv("ANTHROPIC_AUTH_TOKEN")
-        )
-        if not has_a_key:
+        has_a_key = os.getenv("ANTHROPIC_API_KEY") or os.getenv("ANTHROPIC_AUTH_TOKEN")
+        if not (has_a_key and self._backend == "anthropic"):
             self.warm_up()
 
     def warm_up(self) -> None:

@@ -36,15 +36,16 @@ class Server:
         else:
             self._wanted.discard(order.number)
 
-    def _client(self, backend: str) -> Replier:
+    def _client(self, order: Order) -> Replier:
         try:
             from .sdk import Client
         except ImportError as error:
             raise UsageError(f"The anthropic SDK cannot be imported: {error}") from None
         with self._lock:
-            if backend not in self._clients:
-                self._clients[backend] = Client(backend)
-            return self._clients[backend]
+            if order.backend not in self._clients:
+                os.environ.update(order.env)
+                self._clients[order.backend] = Client(order.backend)
+            return self._clients[order.backend]
 
     def _answer(self, order: Order) -> None:
         def progress(news: str) -> None:
@@ -53,7 +54,7 @@ class Server:
             self._send(News(order.number, "progress", news))
 
         try:
-            client = self._client(order.backend)
+            client = self._client(order)
             progress("")
             self._send(News(order.number, "result", order.request and client.reply(order.request, progress)))
         except _Withdrawn:

@@ -2,13 +2,14 @@
 
 import contextlib
 import itertools
+import os
 import pickle
 import queue
 import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any, Literal, cast
 
 from .protocol import Reply, Request, Transient
@@ -23,6 +24,7 @@ class Order:
     number: int
     backend: str = ""
     request: Request | None = None
+    env: dict[str, str] = field(default_factory=dict)  # A workflow or a plugin may have set the key since the start.
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class _Connection:
             self.process.stdin.flush()
 
     def _listen(self, pipe: IO[bytes]) -> None:
-        with pipe, contextlib.suppress(EOFError, pickle.UnpicklingError):
+        with pipe, contextlib.suppress(Exception):  # The end of the pipe, or half a message.
             for line in pipe:  # Start-up code may print before the process takes the pipe.
                 if line.endswith(GREETING):
                     break
@@ -92,7 +94,7 @@ class SdkProcess:
         """Without a request, it only checks the credentials."""
         connection, number = self._connect(), next(self._numbers)
         inbox = connection.waiting[number] = queue.SimpleQueue()
-        connection.send(Order(number, backend, request))
+        connection.send(Order(number, backend, request, dict(os.environ)))
         try:
             while not (connection.is_lost and inbox.empty()):
                 try:
