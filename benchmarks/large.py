@@ -26,7 +26,7 @@ def files():
         checkout.settings(pytest=ONLY_TESTS)
         checkout.put({f"dump/{n % 100}/{n}.csv": f"{n}," * 1000 for n in range(30_000)})
         yield "One repair beside 30,000 untracked files of 170 MB: s", one_repair(checkout)
-        yield "  supervisor MB", checkout.peak
+        yield "  MB", checkout.peak
 
 
 def many_tests():
@@ -36,7 +36,7 @@ def many_tests():
         timed(checkout, "pytest", "--collect-only", "-qq")
         plain = timed(checkout, "pytest")
         yield f"50,000 tests, one repair: wall / one plain run of {plain:.0f} s", one_repair(checkout) / plain
-        yield "  supervisor MB", checkout.peak
+        yield "  MB", checkout.peak
         yield "  status: s", timed(checkout, "agentloop", "status")
 
 
@@ -51,7 +51,7 @@ def workflows():
         )
         checkout.script({}, delay=1)
         yield "100 agents, 20 at a time: wall / five replies of 1 s", timed(checkout, "agentloop", "run", "wide.py") / 5
-        yield "  supervisor MB", checkout.peak
+        yield "  MB", checkout.peak
 
 
 def ignored():
@@ -60,7 +60,7 @@ def ignored():
         checkout.put({".git/info/exclude": "data/\n"})
         checkout.put({f"data/{n % 300}/{n}.bin": os.urandom(10_000) for n in range(100_000)})
         yield "One repair beside 100,000 ignored files of 1 GB: s", one_repair(checkout)
-        yield "  supervisor MB", checkout.peak
+        yield "  MB", checkout.peak
         yield "  sandboxes and snapshots left", len(checkout.leftovers())
 
 
@@ -72,7 +72,7 @@ def failing():
         checkout.script({"coder": [attempt(GOOD)]})
         wall = timed(checkout, "pytest", "--agent-fix")
         yield f"Fixing 2,000 failing tests: wall / one failing plain run of {plain:.0f} s", wall / plain
-        yield "  supervisor MB", checkout.peak
+        yield "  MB", checkout.peak
 
 
 def wide():

@@ -1,6 +1,7 @@
 """Whose each file is, what an agent may write, and how its edits are applied."""
 
 import contextlib
+import subprocess
 
 import pytest
 from hypothesis import example, given
@@ -250,3 +251,14 @@ def test_many_untracked_files_are_packed_byte_for_byte(tmp_path):
         assert {name: tree.read(name).data for name in contents} == contents
         assert tree.read("latest") == File(b"dump0.csv", LINK)
         assert len(list(project.store.folder.glob("objects/??/*"))) < 10
+
+
+@pytest.mark.parametrize("hashes", ["sha1", "sha256"])
+def test_git_agrees_with_the_objects_that_the_store_writes(tmp_path, hashes):
+    subprocess.run(["git", "init", "--quiet", f"--object-format={hashes}", tmp_path / "work"], check=True)
+    with open_project(tmp_path) as project:
+        for data in (b"", b"a\r\n\0\xff" * 50_000):
+            blob = project.repository.git.line("hash-object", "--stdin", stdin=data)
+            assert project.tree({"new": data}).entries["new"] == f"100644:{blob}"
+            assert project.store.git.run("cat-file", "blob", blob) == data
+        project.store.git.run("fsck", "--strict")

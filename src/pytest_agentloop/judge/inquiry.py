@@ -79,16 +79,20 @@ class Inquiry:
     def found(self) -> Found:
         return self._collect(self.change.head)
 
+    def _collection(self, tree: Tree) -> Outcome:
+        state = f"{self.with_old_source.id} {tree.id == self.change.head.id}"
+        # Another author's tests run only if the user's own command would run them.
+        job = Job(collect=True, asked=[] if self.goal.foreign else self.novelty.files)
+        outcome = self.collections.get(state) or self.sessions.run(tree, job, "collecting")
+        if outcome.status in (0, 5) and not outcome.cases:
+            self.collections[state] = outcome
+        return outcome
+
     def _collect(self, tree: Tree) -> Found:
         files = self.novelty.files
         if not files:
             return Found([], [], {}, [], [], {})
-        state = f"{self.with_old_source.id} {tree.id == self.change.head.id}"
-        # Another author's tests run only if the user's own command would run them.
-        job = Job(collect=True, asked=[] if self.goal.foreign else files)
-        outcome = self.collections.get(state) or self.sessions.run(tree, job, "collecting")
-        if outcome.status in (0, 5) and not outcome.cases:
-            self.collections[state] = outcome
+        outcome = self._collection(tree)
         chosen = set(files)
 
         def within(test: str) -> bool:
@@ -127,6 +131,10 @@ class Inquiry:
     def _try_old_source(self, own: list[str], readers: list[str], found: Found, patience: float) -> Red:
         if not (own or readers):
             return Red(Outcome(status=5), [], [])
+        if not (self.goal.foreign or readers):
+            collection = self._collection(self.with_old_source)
+            if collection.cases == dict.fromkeys(own, "failed"):  # None can be imported, so there is nothing to run.
+                return Red(collection, own, own)
         job = Job(asked=own + readers, patience=patience)
         if not self.goal.foreign:
             job = Job(forced=own, asked=readers, patience=patience)

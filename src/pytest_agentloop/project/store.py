@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -31,21 +32,20 @@ class Store:
         self.folder = folder
         unconfigured = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": str(folder)}
         self.git = Git(folder, unconfigured)
+        self._hashes = repository.git.line("rev-parse", "--show-object-format")
         if not (folder / "info/attributes").exists():
-            self._create(repository)
+            self._create()
         # Written each time, since the checkout may have moved.
         (folder / "objects/info/alternates").write_bytes(os.fsencode(repository.common / "objects") + b"\n")
         self._reader: subprocess.Popen[bytes] | None = None
-        self._reading = threading.Lock()
-        self._blobs: dict[bytes, str] = {}  # By a hash of their content. Asking git takes a process each time.
+        self._reading, self._writing = threading.Lock(), threading.Lock()
         self.entries = lru_cache(maxsize=6)(self._entries)
         self.derived = lru_cache(maxsize=64)(self._derived)  # Each stage of the judge asks for the same few trees.
 
-    def _create(self, repository: Repository) -> None:
+    def _create(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(mode=0o700, parents=True)
-        hashes = repository.git.line("rev-parse", "--show-object-format")
-        self.git.run("init", "--quiet", "--bare", "--template=", f"--object-format={hashes}")
+        self.git.run("init", "--quiet", "--bare", "--template=", f"--object-format={self._hashes}")
         with (self.folder / "config").open("a") as settings:
             settings.write(_SETTINGS)
         (self.folder / "info").mkdir()
@@ -61,11 +61,13 @@ class Store:
     def put(self, file: File | None) -> str | None:
         if not file:
             return None
-        content = hashlib.sha256(file.data).digest()
-        if content not in self._blobs:
-            blob = self.git.run("hash-object", "-w", "--stdin", "--no-filters", stdin=file.data)
-            self._blobs[content] = blob.decode().strip()
-        return f"{file.mode}:{self._blobs[content]}"
+        # A loose object, written here since a process for each would take most of a wide change's time.
+        content = b"blob %d\0%b" % (len(file.data), file.data)
+        blob = hashlib.new(self._hashes, content).hexdigest()
+        with self._writing:
+            if not (path := self.folder / "objects" / blob[:2] / blob[2:]).exists():
+                files.replace(path, File(zlib.compress(content, level=0)))
+        return f"{file.mode}:{blob}"
 
     def get(self, reference: str | None) -> File | None:
         if not reference:
@@ -81,7 +83,6 @@ class Store:
             if len(header) != 3:
                 raise UsageError(f"A file is missing from {self.folder}, so this run cannot go on. Start a new one.")
             data = reader.stdout.read(int(header[2]) + 1)[:-1]
-        self._blobs[hashlib.sha256(data).digest()] = blob
         return File(data, mode)
 
     def has(self, tree: str) -> bool:
