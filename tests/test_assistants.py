@@ -34,6 +34,7 @@ def test_a_refuted_change_goes_back_with_the_findings_until_it_passes(checkout):
     answer = hook(checkout)  # The same change is sent back once.
     assert "decision" not in answer
     assert "still refuted" in answer["systemMessage"]
+    assert runs(checkout) == 1
 
     checkout.put({MODULE: module(GOOD)})
     answer = hook(checkout)

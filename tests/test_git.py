@@ -59,7 +59,7 @@ def test_a_commit_that_does_not_fit_the_checkout_gets_its_own_branch(checkout, m
     left = []
 
     def interfere():
-        subprocess.run(meanwhile, shell=True, cwd=checkout.root, check=True)
+        subprocess.run(meanwhile, shell=True, cwd=checkout.root, env=checkout.env, check=True)
         left.append(checkout.snapshot())
 
     checkout.put({"../ask.py": ASKS_AND_COMMITS})

@@ -13,6 +13,8 @@ from xml.sax.saxutils import escape
 
 from dotenv.parser import parse_stream
 
+from .text import encodable
+
 _SECRET_NAME = re.compile(
     r"SECRET|TOKEN(?!IZER|S)|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|APIKEY|EXTRAHEADER"
     r"|(^|[_.-])(KEY|PASS|AUTH|DSN|PAT|WEBHOOK)([_.-]|$)",
@@ -95,6 +97,10 @@ class Secrets:
                 for size in range(min(len(value) - 1, 200), _SHORTEST - 1, -1):
                     text = text.replace(f"{value[:size]}...", f"{mark}...").replace(f"...{value[-size:]}", f"...{mark}")
         return text
+
+    def for_agent(self, text: str) -> str:
+        """Fit to be sent to a model or a program."""
+        return encodable(self.hide(text))
 
     def hide_all(self, data: Any) -> Any:
         return map_strings(self.hide, data)

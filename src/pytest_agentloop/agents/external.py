@@ -10,7 +10,7 @@ from ..kernel.steps import Steps
 from ..project.draft import Draft
 from ..sandbox.pool import Sandboxes
 from ..sandbox.sandbox import Program
-from ..text import cut, encodable, listed, paragraphs
+from ..text import cut, listed, paragraphs
 from . import shell
 from .conversation import Conversation
 from .task import Task, Turn
@@ -40,25 +40,22 @@ class External:
         """The program remembers nothing, so each turn repeats its task. It is told of edits that were dropped."""
         earlier = conversation.task and f"{conversation.task}\n\nYour earlier work is in the files."
         told = (block["text"] for block in conversation.owed if "text" in block)
-        prompt = paragraphs(task.instructions, earlier, *told, task.prompt)
+        prompt = self._secrets.for_agent(paragraphs(task.instructions, earlier, *told, task.prompt))
         worked: Worked = self._steps.step(
             "external", inputs, lambda: self._work(task, prompt), Worked, show=lambda worked: _shown(task, worked)
         )
         dropped = [{"type": "text", "text": f"An edit of yours was dropped: {why}"} for why in worked.refusals.values()]
         conversation = Conversation(owed=dropped[:10], task=conversation.task or task.prompt)
-        said = [match for match in _WAY_OUT.finditer(worked.output) if not _is_echo(match[0], self._clean(prompt))]
+        said = [match for match in _WAY_OUT.finditer(worked.output) if not _is_echo(match[0], prompt)]
         if said and not said[-1][1]:
             return Turn(said[-1][2], worked.patch, "give_up", requests=1), conversation
         if said and task.may_dispute:
             return Turn(said[-1][2], worked.patch, "dispute", {"test": said[-1][1]}, requests=1), conversation
         return Turn(worked.output.strip(), worked.patch, requests=1), conversation
 
-    def _clean(self, text: str) -> str:
-        return encodable(self._secrets.hide(text))
-
     def _work(self, task: Task, prompt: str) -> Worked:
         assert task.settings.command
-        prompt = self._clean(paragraphs(prompt, task.news(), _HOW))
+        prompt = paragraphs(prompt, self._secrets.for_agent(task.news()), _HOW)
         # Some print nothing until they are done.
         program = Program([task.settings.command], stdin=prompt, silence=math.inf)
         ran = self._sandboxes.external(task.agent, task.policy.view, program)

@@ -15,7 +15,7 @@ from ..models.protocol import Block, Request, TooLong
 from ..project.draft import Draft
 from ..project.policy import Refused
 from ..sandbox.pool import Sandboxes
-from ..text import count, cut, encodable, headline, listed
+from ..text import count, cut, headline, listed
 from . import shell, tools
 from .brief import Brief
 from .caller import Answer, Caller, without_thinking
@@ -94,7 +94,7 @@ class Turns:
             sent = self._texts([*self._recap(task, conversation, progress, opening, room), latest])
             tokens = size(opening, sent)
         else:
-            unheard = "" if latest and self._clean(latest) in conversation.texts() else latest
+            unheard = "" if latest and self._secrets.for_agent(latest) in conversation.texts() else latest
             sent = [*conversation.owed, *self._texts([*self._news(task, conversation, progress, room), unheard])]
             tokens = conversation.tokens + size(sent)
         if tokens > self._settings.context_tokens:
@@ -122,11 +122,11 @@ class Turns:
 
     def _opening(self, task: Task, room: int) -> Opening:
         if not task.sees_project:
-            return Opening(self._clean(task.instructions), [tools.schema("rule")])
+            return Opening(self._secrets.for_agent(task.instructions), [tools.schema("rule")])
         # Every agent that sees the project gets the same tools, so that all share one cached prefix.
         withheld = ("rule",) if self._settings.run_tool else ("rule", "run")
         offered = [tools.schema(name) for name in tools.TOOLS if name not in withheld]
-        return Opening(self._clean(self._brief.system(task, room // 3)), offered)
+        return Opening(self._secrets.for_agent(self._brief.system(task, room // 3)), offered)
 
     def _news(self, task: Task, conversation: Conversation, progress: _Progress, room: int) -> list[str]:
         if conversation.task:
@@ -203,11 +203,8 @@ class Turns:
         desk = tools.Desk(draft, offered, partial(shell.run, self._sandboxes, task, draft), accept)
         return tools.use(batch, desk, self._room // 3 - sum(len(result["content"]) for result in so_far.results))
 
-    def _clean(self, text: str) -> str:
-        return encodable(self._secrets.hide(text))
-
     def _texts(self, parts: list[str]) -> list[Block]:
-        return [{"type": "text", "text": self._clean(part)} for part in parts if part.strip()]
+        return [{"type": "text", "text": self._secrets.for_agent(part)} for part in parts if part.strip()]
 
 
 def _shown(task: Task, used: Used) -> Shown:

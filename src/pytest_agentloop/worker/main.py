@@ -4,7 +4,6 @@ import atexit
 import contextlib
 import gc
 import importlib
-import inspect
 import os
 import signal
 import sys
@@ -86,7 +85,6 @@ class ForkPoint:
         self._channel.send("ready")
         for name in _LOADED_BY_EACH_SESSION:
             importlib.import_module(name)
-        _index_modules()
         waiting = []
         while message := self._channel.receive():  # The empty answer says that this process has been counted.
             waiting.append(message)
@@ -98,7 +96,6 @@ class ForkPoint:
                         importlib.import_module(name)
                 except BaseException:
                     break
-                _index_modules()
                 gc.freeze()
             elif pid := fork():
                 self._channel.send("exit", code=os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
@@ -113,12 +110,6 @@ class ForkPoint:
         # This hook call is under way, so the new plugins are no part of it.
         selection.adjust(config.known_args_namespace)
         return (yield from recorder.pytest_load_initial_conftests())
-
-
-def _index_modules() -> None:
-    """Or each fork would do so, when pytest first words an import error."""
-    with contextlib.suppress(Exception):  # A lazy module may object to being looked at.
-        inspect.getmodule(compile("", os.devnull, "exec"), os.devnull)
 
 
 def main() -> None:
